@@ -1,0 +1,1 @@
+"""Paddle's fluid API, reimplemented on PyTorch."""

@@ -1,0 +1,1 @@
+"""The `paddle` import hook, and the habits of old Python and NumPy."""

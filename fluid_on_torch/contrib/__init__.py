@@ -1,0 +1,1 @@
+"""Mixed precision, sparsity, quantization, compression and extra layers."""

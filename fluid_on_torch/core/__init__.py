@@ -1,0 +1,1 @@
+"""Values and settings: dtypes, places, the dialect, flags, LoD tensors and sparse rows."""

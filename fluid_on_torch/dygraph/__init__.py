@@ -1,0 +1,1 @@
+"""The imperative API: Layer, its subclasses, and tracing."""

@@ -1,0 +1,1 @@
+"""Programs, variables, the eager tensor, and the backward pass."""

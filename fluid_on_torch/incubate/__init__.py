@@ -1,0 +1,1 @@
+"""Distributed training: fleet and its launcher."""

@@ -1,0 +1,1 @@
+"""Model files, the predictor, readers and data sets."""

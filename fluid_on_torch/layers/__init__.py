@@ -1,0 +1,1 @@
+"""The layers of fluid, a file per family."""

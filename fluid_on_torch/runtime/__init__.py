@@ -1,0 +1,1 @@
+"""Scopes, lowering and its passes, and the executors."""

@@ -1,0 +1,1 @@
+"""Paddle 2.x spellings of the same ops."""
