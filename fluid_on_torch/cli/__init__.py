@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     args = _build_parser(arguments[0] if arguments else None).parse_args(arguments)
+    args.owns_process = argv is None
     try:
         return args._command.run(args)
     except (output.CannotRun, OSError) as error:
