@@ -1,0 +1,84 @@
+"""Readers that work ahead, in threads or processes. Their samples come in the same order on every run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from fluid_on_torch.core.queues import Prefetcher
+from fluid_on_torch.io.readers.decorators import Reader, check_readers, take_turns
+from fluid_on_torch.io.readers.workers import Worker
+
+
+def buffered(reader: Reader, size: int) -> Reader:
+    """Read up to `size` samples ahead in a thread; 0 sets no limit."""
+
+    def read() -> Iterator[Any]:
+        check_readers("buffered", reader)
+        samples = reader()
+        with contextlib.closing(Prefetcher(lambda: samples, size)) as ahead:
+            yield from ahead
+
+    return read
+
+
+def xmap_readers(
+    mapper: Callable[[Any], Any], reader: Reader, process_num: int, buffer_size: int, order: bool = False
+) -> Reader:
+    """Read `mapper(sample)`, computed by `process_num` threads up to `buffer_size` samples ahead.
+
+    The samples keep their order even when `order` does not demand it, so that runs can be compared.
+    """
+    if process_num < 1:
+        raise ValueError(f"xmap_readers: process_num must be at least 1, got {process_num}")
+    capacity = max(buffer_size, process_num) if buffer_size > 0 else 0
+
+    def read() -> Iterator[Any]:
+        check_readers("xmap_readers", reader)
+        pool = ThreadPoolExecutor(process_num, thread_name_prefix="xmap_readers")
+        results = Prefetcher(lambda: (pool.submit(mapper, sample) for sample in reader()), capacity)
+        try:
+            for result in results:
+                yield result.result()
+        finally:
+            results.close()
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    return read
+
+
+def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000) -> Reader:
+    """Run each reader in a process of its own, and take their samples in turn.
+
+    With `use_pipe`, samples travel as JSON where they can, so tuples arrive as lists, as in Paddle.
+    """
+    if not isinstance(readers, (list, tuple)) or not readers:
+        raise AssertionError(f"multiprocess_reader: readers must be a list of at least one reader, got {readers!r}")
+    check_readers("multiprocess_reader", *readers)
+    capacity = max(1, queue_size // len(readers)) if queue_size > 0 else 0
+
+    def read() -> Iterator[Any]:
+        with contextlib.ExitStack() as cleanup:
+            workers = []
+            for reader in readers:
+                workers.append(Worker(functools.partial(_encode, reader, use_pipe), capacity))
+                cleanup.callback(workers[-1].stop)
+            for is_json, sample in take_turns(workers):
+                yield json.loads(sample) if is_json else sample
+
+    return read
+
+
+def _encode(reader: Reader, prefer_json: bool, _tasks: Iterator[Any]) -> Iterator[tuple[bool, Any]]:
+    for position, sample in enumerate(reader()):
+        if sample is None:
+            raise ValueError(f"multiprocess_reader: sample {position} is None")
+        message = (False, sample)
+        if prefer_json:
+            with contextlib.suppress(TypeError):
+                message = (True, json.dumps(sample))
+        yield message
