@@ -23,9 +23,8 @@ class PaddleImporter:
         from fluid_on_torch.compat.table import table
 
         parent, _, child = name.rpartition(".")
-        if child == "__main__":
-            has_main = table().canonical(parent) in table().mains
-            return ModuleSpec(name, _MainLoader(), origin=name) if has_main else None  # type: ignore[arg-type]
+        if child == "__main__" and table().canonical(parent) in table().mains:
+            return ModuleSpec(name, _MainLoader(), origin=name)  # type: ignore[arg-type]
         if name not in table():
             # With `name=` set, `from paddle.fluid import missing` would replace this message by Python's own.
             raise ModuleNotFoundError(f"No module named {name!r}: {OUTSIDE}")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import sys
 
 from fluid_on_torch.compat.children import reach_children
 from fluid_on_torch.compat.habits import restore_habits
@@ -32,6 +34,8 @@ def install(api: str | None = None, seed: int | None = None, gpu_as: str | None 
     os.environ.update(variables)
     if seed is not None and _prepared:
         _seed_generators()
+    if seed is not None and (seeding := sys.modules.get("fluid_on_torch.core.seeding")):
+        importlib.reload(seeding)  # It reads the environment as it is imported.
     prepare_process(scan=False)
 
 

@@ -39,6 +39,7 @@ def script_environment(settings: Mapping[str, str]) -> dict[str, str]:
 def run_python(arguments: Sequence[str], settings: Mapping[str, str], replace_process: bool) -> int:
     """Run `python ARGUMENTS...` and return its exit status, or with `replace_process` become it where that can be."""
     command, environment = python_command(arguments), script_environment(settings)
+    sys.stdout.flush()
     if replace_process and os.name == "posix":
         os.execve(sys.executable, command, environment)
     with subprocess.Popen(command, env=environment) as child:

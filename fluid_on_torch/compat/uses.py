@@ -10,9 +10,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-_CATCHES_MISSING_NAME = {"AttributeError", "BaseException", "Exception", "ImportError", "ModuleNotFoundError"}
-_CATCHES_MISSING_NAME |= {"NameError"}
-_VERSION_TEST = re.compile(r"version|\bPY[23]\b|\bhasattr\b|\bdir\(|TYPE_CHECKING", re.IGNORECASE)
+_CATCHES_MISSING_NAME = {
+    "AttributeError",
+    "BaseException",
+    "Exception",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+}
+_VERSION_TEST = re.compile(
+    r"version_info|__version__|(sys|paddle|python)[._]version|\bPY_?[23]|getdefaultencoding|TYPE_CHECKING",
+    re.IGNORECASE,
+)
+_PROBED = re.compile(r"\b(?:hasattr|dir)\((\w+)")
 _MAIN_TEST = re.compile(r"__name__ == '__main__'|'__main__' == __name__")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -49,6 +59,7 @@ class Usage:
     bindings: dict[str, str | None] = field(default_factory=dict)  # The file's top-level names.
     stars: list[str] = field(default_factory=list)  # The modules of its `from ... import *`.
     assigned: set[str] = field(default_factory=set)  # Dotted names that it sets, such as `paddle.extra`.
+    variables: set[str] = field(default_factory=set)  # Every variable that it assigns, in any scope.
     mentioned: set[str] = field(default_factory=set)  # Every variable and attribute that it reads.
     methods: list[Use] = field(default_factory=list)  # Method calls on values that we can't name.
     takes_first_of_numpy: bool = False  # Whether it has `x.numpy()[0]`, which fails on a 0-d scalar.
@@ -123,6 +134,7 @@ class _Walker(ast.NodeVisitor):
             self.read(node, [])
         else:
             self.scopes[node.id] = None
+            self.usage.variables.add(node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         root, attributes = _split(node)
@@ -215,8 +227,9 @@ class _Walker(ast.NodeVisitor):
 
     def visit_branches(self, node: ast.If | ast.IfExp) -> None:
         test = ast.unparse(node.test)
-        guard = Guard.FALLBACK if _VERSION_TEST.search(test) else Guard.CONDITION
-        with self.guarded(guard if guard is Guard.FALLBACK else Guard.NONE):
+        is_probe = _VERSION_TEST.search(test) or any(map(self.scopes.get, _PROBED.findall(test)))
+        guard = Guard.FALLBACK if is_probe else Guard.CONDITION
+        with self.guarded(guard if is_probe else Guard.NONE):
             self.visit(node.test)
         with self.guarded(Guard.NONE if _MAIN_TEST.fullmatch(test) else guard):
             self.visit_all([*node.body, *node.orelse] if isinstance(node, ast.If) else [node.body, node.orelse])

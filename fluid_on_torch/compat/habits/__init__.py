@@ -26,6 +26,7 @@ HABITS = {
     "unittest": "python:patch_unittest",
     "xml.etree.ElementTree": "python:patch_element_tree",
     "numpy": "arrays:patch_numpy",
+    "numpy.random": "arrays:patch_random",
     "pandas": "libraries:patch_pandas",
     "PIL.Image": "libraries:patch_image",
     "PIL.ImageDraw": "libraries:patch_image_draw",

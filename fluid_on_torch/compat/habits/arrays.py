@@ -61,6 +61,17 @@ def patch_numpy(numpy: Any) -> None:
     warnings.filterwarnings("ignore", "Conversion of an array with ndim > 0 to a scalar", DeprecationWarning)
 
 
+def patch_random(random: Any) -> None:
+    """`permutation` of a ragged list, which NumPy converts a second time out of our reach."""
+    permute = random.permutation
+
+    @functools.wraps(permute)
+    def permutation(x: Any) -> Any:
+        return permute(sys.modules["numpy"].asarray(x) if isinstance(x, (list, tuple)) else x)
+
+    random.permutation = permutation
+
+
 def _functions(numpy: Any) -> dict[str, Callable[..., Any]]:
     def asfarray(a: Any, dtype: Any = float) -> Any:
         return numpy.asarray(a, dtype if numpy.issubdtype(dtype, numpy.inexact) else float)
@@ -103,6 +114,6 @@ def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
 def _calling_package() -> str:
     """The package that asked NumPy for an array, directly or through one of NumPy's own functions."""
     frame = sys._getframe(2)
-    while (package := frame.f_globals.get("__name__", "").partition(".")[0]) == "numpy" and frame.f_back:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("numpy.", __name__)):
         frame = frame.f_back
-    return package
+    return frame.f_globals.get("__name__", "").partition(".")[0]
