@@ -35,7 +35,7 @@ def found(*paths):
         ("C = fluid.core; f = lambda: C.warp", "paddle.fluid.core.warp"),
         ("x = fluid.warp if fast else 0", "paddle.fluid.warp"),
         ("getattr(fluid, 'warp')", "paddle.fluid.warp"),
-        ("fluid.CPUPlace.warp", "paddle.fluid.CPUPlace.warp"),
+        ("paddle.utils.Ploter.warp", "paddle.utils.Ploter.warp"),
         ("from paddle.compat import *; warp(to_text(1))", "warp"),
         ("fluid.require_version('1', strict=True)", "paddle.fluid.require_version()"),
         ("fluid.require_version()", "paddle.fluid.require_version()"),
@@ -58,7 +58,7 @@ def test_a_finding(project, code, name):
 @pytest.mark.parametrize(
     "code",
     [
-        "np.int, np.product, paddle.base.CPUPlace(), paddle.__version__.split('.')",
+        "np.int, np.product, paddle.utils.Ploter(), paddle.__version__.split('.')",
         "import collections, time; collections.Sequence, time.clock()",
         "def f(fluid, xrange): return fluid.warp, xrange(1), [np.warp for np in ()]",
         "from paddle.fluid import core\ndef f():\n  core = []\n  core.append(1)",

@@ -62,6 +62,8 @@ def restore_habits() -> None:
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         show_traceback(kind, error, traceback)
+        if not isinstance(error, Exception):  # Running more code would make Python forget to exit by SIGINT.
+            return
         if advice := importlib.import_module(f"{__name__}.advice").advice_for(error):
             print(f"fluid-on-torch: {advice}", file=sys.stderr)
 

@@ -15,7 +15,10 @@ _NUMPY_ERRORS = {
     r"only 0-dimensional arrays can be converted|must be real number, not numpy\.ndarray": (2, 4),
     r"real number is required, not numpy\.ndarray|setting an array element with a sequence\.$": (2, 4),
     r"unexpected keyword argument '(newshape|interpolation)'": (2, 4),
-    r"removed (from the ndarray class )?in (the )?NumPy 2|module 'numpy[\w.]*' has no attribute": (2, 0),
+    r"attribute .itemset.|removed (from the ndarray class )?in (the )?NumPy 2|module 'numpy[\w.]*' has no attribute": (
+        2,
+        0,
+    ),
     r"Unable to avoid copy while creating|Python integer -?\d+ out of bounds for": (2, 0),
 }
 
