@@ -36,7 +36,6 @@ class Channel:
         self.queue = BlockingQueue(int(capacity))
         self.source: Callable[[], Iterable[Batch]] | None = None
         self.thread: Producer | None = None
-        weakref.finalize(self, self.queue.close)
 
     def start(self) -> None:
         """Begin a pass, abandoning any that is under way."""
@@ -50,11 +49,13 @@ class Channel:
                 yield from source()
 
         self.thread = Producer(batches, self.queue)
+        self._cancel_when_dropped = weakref.finalize(self, self.thread.cancel)
 
     def reset(self) -> None:
         """End the pass and drop what was read ahead."""
         thread, self.thread = self.thread, None
         if thread is not None:
+            self._cancel_when_dropped.detach()
             thread.stop()
         self.queue.reset()
 

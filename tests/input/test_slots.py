@@ -19,6 +19,7 @@ from fluid_on_torch.core.errors import EnforceNotMet
 from fluid_on_torch.incubate.data_generator import MultiSlotDataGenerator
 from fluid_on_torch.io.slots import parsing
 from fluid_on_torch.io.slots.samples import Samples, Slot, join
+from fluid_on_torch.v2 import slot_datasets
 
 FIRST = b"2 1 0 2 0.5 0 1 0\n1 0 2 1e-7 2 1 3 9 9\n3 4 18446744073709551615 -2 2 -1 3.25 1 7\n"
 SECOND = b"1 5 2 1 1 1 1\n1 6 2 2 2 1 2\n"
@@ -241,3 +242,40 @@ def test_a_description_file_is_edited_and_printed():
     description.set_use_slots(["w"])
     assert description.proto_desc.batch_size == 32
     assert " ".join(description.desc().split()).endswith('type: "uint64" is_used: true } } pipe_command: "cat"')
+
+
+@pytest.mark.parametrize(("drop_last", "rest"), [(True, []), (False, [[[4], [7, 8]]])])
+def test_a_loader_gives_each_place_a_stream(drop_last, rest):
+    dataset = dataset_of(numbered(range(5)), numbered(range(10, 14)) + numbered([7, 8]))
+    loader = fluid.io.DataLoader.from_dataset(dataset, fluid.cpu_places(2), drop_last)
+    for _ in range(2):
+        steps = [[np.ravel(feed["y"]).tolist() for feed in step] for step in loader()]
+        assert steps == [[[0, 1], [10, 11]], [[2, 3], [12, 13]], *rest]
+
+
+def test_an_executor_runs_every_batch_and_reports(capsys):
+    program, scope, seen = fluid.Program(), fluid.Scope(), []
+    with fluid.program_guard(program, fluid.Program()):
+        total = program.global_block().create_var(name="total", shape=[1], dtype="float32", persistable=True)
+        fluid.layers.assign(total + fluid.layers.reduce_sum(fluid.data("x", [None, 2])), total)
+    scope.var("total").get_tensor().set(np.zeros(1, "float32"))
+    watcher = fluid.executor.FetchHandler({"sum": total}, period_secs=0)
+    watcher.handler = lambda values: seen.append(values["sum"].item())
+    options = {"fetch_list": [total], "fetch_info": ["so far"], "print_period": 2, "fetch_handler": watcher}
+    fluid.Executor(fluid.CPUPlace()).train_from_dataset(program, dataset_of(numbered(range(5))), scope, **options)
+    assert seen == [1, 6, 10]
+    [report] = capsys.readouterr().out.split("so far")[1:]
+    assert "data: [6]" in report
+
+
+def test_the_2_x_datasets_take_keywords():
+    dataset = slot_datasets.InMemoryDataset()
+    dataset.proto_desc.multi_slot_desc.CopyFrom(dataset_of(FIRST, SECOND).proto_desc.multi_slot_desc)
+    dataset.init(batch_size=2, pipe_command="tail -n 2")
+    dataset._set_thread(2)
+    dataset.update_settings(thread_num=1)
+    dataset.set_filelist(["part1"])
+    dataset.load_into_memory()
+    assert read(dataset) == [([5, 6], [0, 1, 2], [[1.0, 1.0], [2.0, 2.0]], [[1], [2]])]
+    with pytest.raises(TypeError, match="no setting 'batch'"):
+        dataset.update_settings(batch=3)

@@ -7,6 +7,9 @@ _DECORATORS = (
     "io.readers:ComposeNotAligned,buffered,cache,chain,compose,firstn,map_readers,multiprocess_reader,shuffle,"
     "xmap_readers"
 )
+_LOADERS = ["io.loaders.generators:PyReader", "io.loaders.indexed:DataLoader,default_collate_fn"]
+_READER_LAYERS = "layers.readers:create_py_reader_by_data,double_buffer,py_reader,read_file"
+_DISTRIBUTED_DATASETS = "v2.slot_datasets:InMemoryDataset,QueueDataset"
 
 ROWS = {
     "paddle": ["io.readers:batch"],
@@ -17,6 +20,7 @@ ROWS = {
     "paddle.fluid": [
         "io.slots.datasets:DatasetFactory,InMemoryDataset,QueueDataset",
         "io.slots.description:DataFeedDesc",
+        "io.feeder:DataFeeder,create_lod_tensor,create_random_int_lodtensor",
     ],
     "paddle.fluid.contrib": ["io.readers:distributed_batch_reader"],
     "paddle.fluid.contrib.reader": ["io.readers:distributed_batch_reader"],
@@ -24,6 +28,32 @@ ROWS = {
     "paddle.fluid.core": ["io.slots.store:SlotStore as Dataset"],
     "paddle.fluid.data_feed_desc": ["io.slots.description:DataFeedDesc"],
     "paddle.fluid.dataset": ["io.slots.datasets"],
+    "paddle.fluid.executor": ["runtime.dataset_loop:FetchHandler"],
     "paddle.fluid.incubate.data_generator": ["incubate.data_generator"],
-    "paddle.fluid.io": [_DECORATORS, "io.readers:batch"],
+    "paddle.fluid.io": [_DECORATORS, "io.readers:batch", *_LOADERS],
+    "paddle.fluid.data_feeder": [
+        "io.feeder:DataFeeder,DataToLoDTensorConverter",
+        "framework.checks:check_dtype,check_type,check_variable_and_dtype,convert_dtype",
+    ],
+    "paddle.fluid.dataloader": ["io.loaders.indexed:BatchSampler,Dataset"],
+    "paddle.fluid.dataloader.batch_sampler": ["io.loaders.indexed:BatchSampler"],
+    "paddle.fluid.dataloader.dataloader_iter": ["io.loaders.indexed:default_collate_fn"],
+    "paddle.fluid.dataloader.dataset": ["io.loaders.indexed:Dataset"],
+    "paddle.fluid.layers": [_READER_LAYERS],
+    "paddle.fluid.layers.io": [_READER_LAYERS],
+    "paddle.fluid.lod_tensor": ["io.feeder:create_lod_tensor,create_random_int_lodtensor"],
+    "paddle.fluid.proto": ["io.slots.description:data_feed_pb2"],
+    "paddle.fluid.reader": [
+        *_LOADERS,
+        "io.loaders.base:DataLoaderBase",
+        "io.loaders.generators:DygraphGeneratorLoader,GeneratorLoader,keep_data_loader_order",
+        "io.loaders.slots:DatasetLoader",
+    ],
+    "paddle.distributed": [_DISTRIBUTED_DATASETS],
+    "paddle.distributed.fleet": [
+        f"{_DISTRIBUTED_DATASETS},DatasetBase",
+        "incubate.data_generator:MultiSlotDataGenerator,MultiSlotStringDataGenerator",
+    ],
+    "paddle.distributed.fleet.data_generator": ["incubate.data_generator"],
+    "paddle.distributed.fleet.dataset": ["v2.slot_datasets"],
 }
