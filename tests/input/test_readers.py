@@ -107,7 +107,9 @@ def test_stopping_early_ends_threads_and_processes():
         signal.pause()
 
     before = set(threading.enumerate())
-    samples = readers.buffered(readers.multiprocess_reader([stuck, itertools.count]), 2)()
+    samples = readers.xmap_readers(
+        abs, readers.buffered(readers.multiprocess_reader([stuck, itertools.count]), 2), 2, 2
+    )()
     next(samples)
     samples.close()
     assert set(threading.enumerate()) <= before

@@ -41,7 +41,7 @@ def as_places(places: Any) -> list[Place]:
 
 def next_step(channel: Channel, places: Sequence[Place], drop_last: bool) -> list[Any]:
     """A batch for each place. At the end of the pass there may be fewer, or with `drop_last` none."""
-    batches = []
+    batches: list[Any] = []
     while len(batches) < len(places) and (batch := channel.read()) is not None:
         batches.append(batch)
     if not batches or (drop_last and len(batches) < len(places)):

@@ -160,7 +160,8 @@ class DataLoader:
         """A worker process's life."""
         if self.worker_init_fn is not None:
             self.worker_init_fn(worker_id)
-        yield from map(self._load, tasks)
+        for task in tasks:
+            yield self._load(task)
 
     def _loaded(self) -> Iterator[Any]:
         """One pass. Workers fork and the sampler shuffles now, in the caller's thread, so that seeded runs repeat."""
@@ -168,7 +169,7 @@ class DataLoader:
         workers = [Worker(functools.partial(self._work, index), ahead + 1) for index in range(self.num_workers)]
         tasks = self._tasks()
         tasks = itertools.chain(list(itertools.islice(tasks, 1)), tasks)
-        return _shared_out(tasks, workers, ahead) if workers else map(self._load, tasks)
+        return _shared_out(tasks, workers, ahead) if workers else (self._load(task) for task in tasks)
 
 
 def _shared_out(tasks: Iterable[Any], workers: Sequence[Worker], ahead: int) -> Iterator[Any]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any
 
-from fluid_on_torch.core.queues import Prefetcher
+from fluid_on_torch.core.queues import END, BlockingQueue, Prefetcher, Producer, check_not_cancelled
 from fluid_on_torch.io.readers.decorators import Reader, check_readers, take_turns
 from fluid_on_torch.io.readers.workers import Worker
 
@@ -39,16 +39,37 @@ def xmap_readers(
 
     def read() -> Iterator[Any]:
         check_readers("xmap_readers", reader)
-        pool = ThreadPoolExecutor(process_num, thread_name_prefix="xmap_readers")
-        results = Prefetcher(lambda: (pool.submit(mapper, sample) for sample in reader()), capacity)
+        tasks = BlockingQueue(0)
+
+        def submit(sample: Any) -> Future[Any]:
+            result: Future[Any] = Future()
+            tasks.push((sample, result))
+            return result
+
+        # Not a ThreadPoolExecutor, which would finish its whole backlog before letting the script exit.
+        threads = [Producer(functools.partial(_map_tasks, mapper, tasks), tasks) for _ in range(process_num)]
         try:
-            for result in results:
-                yield result.result()
+            with contextlib.closing(Prefetcher(lambda: map(submit, reader()), capacity)) as results:
+                for result in results:
+                    yield result.result()
         finally:
-            results.close()
-            pool.shutdown(wait=False, cancel_futures=True)
+            for thread in threads:
+                thread.cancel()
+            for thread in threads:
+                thread.stop()
 
     return read
+
+
+def _map_tasks(mapper: Callable[[Any], Any], tasks: BlockingQueue) -> Iterable[Any]:
+    while (task := tasks.pop()) is not END:
+        check_not_cancelled()
+        sample, result = task
+        try:
+            result.set_result(mapper(sample))
+        except BaseException as failure:
+            result.set_exception(failure)
+    return ()
 
 
 def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000) -> Reader:
