@@ -1,1 +1,3 @@
-"""The layers of fluid, a file per family."""
+"""The layers of fluid, a file per family. Each lists its public names in `__all__`."""
+
+import fluid_on_torch.runtime  # Registers the ops that own blocks or have effects.

@@ -1,0 +1,90 @@
+"""What flows between kernels besides plain tensors. None of it is ever changed in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+LoD = tuple[tuple[int, ...], ...]
+"""Where sequences begin and end: one tuple of offsets per level, outermost first. `()` is no LoD."""
+
+
+class Ragged(NamedTuple):
+    """A value with its LoD. The last level's offsets index the rows of `data`."""
+
+    data: Any
+    lod: LoD = ()
+
+
+class SparseRows(NamedTuple):
+    """A [height, ...] tensor that is zero except at `rows` (int64; repeats add up), which hold `value`."""
+
+    rows: Tensor
+    value: Tensor
+    height: int
+
+    def merged(self) -> SparseRows:
+        """The same tensor, with each row once and in ascending order."""
+        rows, position = torch.unique(self.rows, return_inverse=True)
+        value = self.value.new_zeros((len(rows), *self.value.shape[1:])).index_add_(0, position, self.value)
+        return SparseRows(rows, value, self.height)
+
+    def dense(self) -> Tensor:
+        return self.value.new_zeros((self.height, *self.value.shape[1:])).index_add_(0, self.rows, self.value)
+
+
+class TensorArray(tuple[Ragged, ...]):
+    """A LoDTensorArray's items. One that was never written has None for its data."""
+
+    __slots__ = ()
+
+
+NOTHING = Ragged(None)
+
+
+def lod_from_lengths(lengths: Iterable[Iterable[int]]) -> LoD:
+    """Offsets from the sequence lengths of each level."""
+    return tuple(tuple(accumulate(map(int, level), initial=0)) for level in lengths)
+
+
+def lengths_of(offsets: Sequence[int]) -> list[int]:
+    """The sequence lengths of one level."""
+    return [end - start for start, end in pairwise(offsets)]
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """Rebuild `value` with `function` applied to the data of every tensor in it, in a fixed order."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, Ragged):
+        return Ragged(map_tensors(function, value.data), value.lod)
+    if isinstance(value, SparseRows):
+        return SparseRows(value.rows, function(value.value), value.height)
+    if isinstance(value, TensorArray) or type(value) in (list, tuple):
+        return type(value)([map_tensors(function, item) for item in value])
+    return [map_tensors(function, item) for item in value] if isinstance(value, list) else value
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """The tensors that `map_tensors` visits."""
+    found: list[Tensor] = []
+    map_tensors(found.append, value)
+    return found
+
+
+def describe(value: Any) -> str:
+    """A value's dtype, shape and LoD, for error messages."""
+    if isinstance(value, Tensor):
+        return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
+    if isinstance(value, Ragged):
+        sizes = ", ".join(str(len(level) - 1) for level in value.lod)
+        return describe(value.data) + (f" in {sizes} sequences" if sizes else "")
+    if isinstance(value, SparseRows):
+        return f"{describe(value.value)} of {value.height} sparse rows"
+    if isinstance(value, TensorArray):
+        return f"an array of {len(value)} tensors"
+    return "no value" if value is None else type(value).__name__

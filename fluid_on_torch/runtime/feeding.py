@@ -1,0 +1,116 @@
+"""What goes into a run and what comes out: checking feeds, and converting fetches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.dtypes import FROM_TORCH, TORCH, dtype_name, from_numpy, to_numpy
+from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.tensors import LoDTensor, LoDTensorArray, SelectedRows, holder_of, lod_fault, value_of
+from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray
+from fluid_on_torch.framework import Operator, Value, VarBase, Variable
+from fluid_on_torch.framework.unique_name import as_text
+
+
+def as_value(data: Any, variable: Variable) -> Ragged:
+    """Anything that can be fed, as a kernel's value. It may share the memory of `data`."""
+    if isinstance(data, np.ndarray):
+        try:
+            tensor = from_numpy(data)
+        except TypeError as error:
+            raise InvalidArgumentError(f"the feed {variable.name}: {error}") from None
+        return Ragged(tensor if data.ndim or dialect.current().zero_dim_scalars else tensor.reshape(1))
+    if isinstance(data, VarBase):
+        data = data.value().get_tensor()
+    if isinstance(data, LoDTensor):
+        if data.data is None:
+            raise InvalidArgumentError(f"the feed {variable.name} is a tensor that holds no value")
+        if data.offsets and data.offsets[-1][-1] != len(data.data):
+            raise InvalidArgumentError(f"the feed {variable.name}: {lod_fault(data.offsets, len(data.data))}")
+        return Ragged(data.data.detach(), data.offsets)
+    if isinstance(data, Tensor):
+        return Ragged(data.detach())
+    if isinstance(data, (LoDTensorArray, SelectedRows)):
+        return Ragged(value_of(data))
+    if np.isscalar(data):
+        return Ragged(
+            torch.tensor(np.asarray(data).item()).to(TORCH[variable.dtype]).reshape([1] * min(variable.ndim, 1))
+        )
+    if isinstance(data, list) and dialect.current().name == "1.8":
+        raise RuntimeError(f"the feed {variable.name} is a list: make it an array, or use fluid.create_lod_tensor")
+    return as_value(np.asarray(data, dtype=dtype_name(variable.dtype) if isinstance(data, list) else None), variable)
+
+
+def check_feed(variable: Variable, tensor: Any, places: int = 1) -> None:
+    """Hold a feed to its declared shape and dtype, if the variable asks for that. `places` will share its rows."""
+    if not variable.need_check_feed or not isinstance(tensor, Tensor):
+        return
+    declared, shape = variable.shape, tensor.shape
+    if places > 1 and shape:
+        shape = (shape[0] // places, *shape[1:])
+    if len(declared) != len(shape) or any(a != b and a >= 0 for a, b in zip(declared, shape)):
+        raise ValueError(f"the feed {variable.name!r} must have the shape {declared}, got {list(shape)} on each place")
+    if tensor.dtype is not TORCH[variable.dtype]:
+        expected, got = dtype_name(variable.dtype), dtype_name(FROM_TORCH[tensor.dtype])
+        raise ValueError(f"the feed {variable.name!r} must have the dtype {expected}, got {got}")
+
+
+def prepare_feed(data: Any, variable: Variable, device: torch.device) -> Ragged:
+    value = as_value(data, variable)
+    check_feed(variable, value.data)
+    if isinstance(value.data, Tensor) and value.data.device != device:
+        return Ragged(value.data.to(device), value.lod)
+    return value
+
+
+def split_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], list[Operator]]:
+    """The names to fetch, and the optimizer ops that the list holds (as `minimize` returns them)."""
+    names: list[str] = []
+    updates: list[Operator] = []
+    for item in fetch_list if isinstance(fetch_list, (list, tuple)) else [] if fetch_list is None else [fetch_list]:
+        if isinstance(item, Value):
+            names.append(item.name)
+        elif isinstance(item, (str, bytes)):
+            names.append(as_text(item))
+        elif isinstance(item, Operator) and item._is_optimize_op():
+            updates.append(item)
+        elif isinstance(item, (list, tuple)):
+            from_minimize = isinstance(item, tuple) and item and isinstance(item[0], list)
+            more_names, more_updates = split_fetch_list(item[0] if from_minimize else item)
+            names += more_names
+            updates += more_updates
+        else:
+            raise TypeError(f"fetch_list takes Variables, their names and optimizer ops, got {type(item).__name__}")
+    return tuple(names), updates
+
+
+def _as_array(value: Ragged, name: str) -> Any:
+    data, lod = value
+    if lod:
+        raise RuntimeError(f"{name} has a LoD, which an array can't hold: fetch it with return_numpy=False")
+    if isinstance(data, Tensor):
+        return to_numpy(data)
+    if isinstance(data, TensorArray):
+        return [_as_array(item, name) for item in data]
+    return to_numpy(data.dense()) if isinstance(data, SparseRows) else data
+
+
+def deliver(values: Sequence[Ragged], names: Sequence[str], return_numpy: bool) -> list[Any]:
+    """Fetched values as `Executor.run` returns them."""
+    if return_numpy:
+        return [_as_array(value, name) for value, name in zip(values, names)]
+    return [holder_of(*value) for value in values]
+
+
+def as_numpy(tensor: Any) -> Any:
+    """A copy of a LoDTensor that has no LoD, or of each in a list."""
+    if isinstance(tensor, list):
+        return [as_numpy(item) for item in tensor]
+    array = _as_array(Ragged(tensor.data, tensor.offsets), "this tensor")
+    return None if array is None else np.array(array)

@@ -1,0 +1,88 @@
+"""Lowering: a block, its feeds and its fetches become a module, once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from fluid_on_torch.core.values import NOTHING, Ragged
+from fluid_on_torch.framework import Block, Operator, Program
+from fluid_on_torch.ops.registry import open_op
+from fluid_on_torch.runtime import observers, passes
+from fluid_on_torch.runtime.builder import Builder
+from fluid_on_torch.runtime.codegen import Compiled
+from fluid_on_torch.runtime.scope import Scope
+
+NO_FUSION_VARIABLE = "FLUID_ON_TORCH_NO_FUSION"
+CACHED_MODULES = 32
+"""How many combinations of feeds and fetches each Program keeps a module for."""
+
+fusion = not os.environ.get(NO_FUSION_VARIABLE)
+"""The one switch for every pass that only makes things faster."""
+
+
+class Body:
+    """A block as a function of named values, which autograd can see through. It leaves the Scope alone."""
+
+    def __init__(self, block: Block, outputs: Sequence[str], device: torch.device, observed: bool = False) -> None:
+        builder = Builder(block, device, (), Body, closed=True, observed=observed)
+        builder.add_ops(block.ops)
+        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed)
+        read = {node for step in steps for node in step.reads()}
+        inputs = {name: node for name, node in builder.inputs.items() if node in read or node.lod in read}
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self.effect, self.random = any(step.effect for step in steps[:-1]), builder.random
+        self.compiled = Compiled(list(inputs.values()), steps)
+
+    def __call__(self, values: Mapping[str, Ragged], scope: Scope | None) -> dict[str, Ragged]:
+        return dict(zip(self.outputs, self.compiled(scope, *[values.get(name, NOTHING) for name in self.inputs])))
+
+
+LowerBody = Callable[[Block, Sequence[str]], Body]
+RunBlockOp = Callable[[dict[str, Ragged], Scope], None]
+
+
+def block_op(op_type: str, **options: Any) -> Callable[[Callable[[Operator, LowerBody], RunBlockOp]], Any]:
+    """Register an op that owns blocks.
+
+    The decorated function is called at lowering, with the op and a function that lowers a block towards some names.
+    It returns what runs the op: a function that updates a dict of the op's `_reads()` so that it holds its `_writes()`.
+    """
+
+    def decorate(prepare: Callable[[Operator, LowerBody], RunBlockOp]) -> Any:
+        open_op(op_type, prepare, **options)
+        return prepare
+
+    return decorate
+
+
+def lower(
+    block: Block,
+    fed: Sequence[str],
+    fetched: Sequence[str],
+    device: torch.device,
+    *,
+    ops: Sequence[Operator] | None = None,
+    observed: bool = False,
+) -> Compiled:
+    """The module that runs `ops` (by default all of the block's) on a Scope."""
+    builder = Builder(block, device, fed, Body, observed=observed)
+    builder.add_ops(block.ops if ops is None else ops)
+    steps = passes.optimize(builder.finish(fetched), fusion, observed)
+    return Compiled(list(builder.inputs.values()), steps)
+
+
+def cached(program: Program, key: tuple[Any, ...], make: Callable[[bool], Any]) -> Any:
+    """`make(observed)`, kept until the Program changes or CACHED_MODULES newer ones have pushed it out."""
+    observed = observers.any_active()
+    key = (*key, len(program.blocks[0].ops), fusion, observed)
+    found = program._derived.get(key)
+    if found is None:
+        found = make(observed)
+        for stale in list(program._derived)[: max(0, len(program._derived) + 1 - CACHED_MODULES)]:
+            program._derived.pop(stale, None)
+        program._derived[key] = found
+    return found

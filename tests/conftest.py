@@ -1,0 +1,22 @@
+"""Every test starts with empty Programs, names and Scope, and with `import paddle` leading here."""
+
+import pytest
+import torch
+
+import fluid_on_torch
+from fluid_on_torch.framework import Program, mode, program_guard, unique_name
+from fluid_on_torch.runtime.scope import Scope, scope_guard
+
+fluid_on_torch.install()
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--family", action="append", help="only the recorded cases of this file in cases/")
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    torch.manual_seed(0)
+    with mode.guard(False), program_guard(Program(), Program()), unique_name.guard(), scope_guard(Scope()):
+        yield
