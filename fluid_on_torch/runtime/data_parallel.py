@@ -20,6 +20,7 @@ from fluid_on_torch.runtime.executor import run_module
 from fluid_on_torch.runtime.scope import Scope
 
 Feed = dict[str, Ragged]
+_READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
 
 
 def _holds_update(op: Operator) -> bool:
@@ -35,7 +36,8 @@ class DataParallel:
         self.gradients = {name for op in ops if op._is_backward_op() for name in op._attrs.get("op_role_var", [])[1::2]}
         if any(_holds_update(op) and not op._is_optimize_op() for op in ops):
             raise NotImplementedError("an optimizer inside control flow can't train on more than one place")
-        self.readers = [op for op in ops if op.type == "read"]
+        self.readers = [op for op in ops if op.type in _READER_OPS]
+        self.reads = [op for op in ops if op.type == "read"]
         self.each: list[Operator] = []
         self.once: list[Operator] = []
         common: set[str] = set()
@@ -43,7 +45,7 @@ class DataParallel:
             if op._is_optimize_op() or not common.isdisjoint(op._reads()):
                 self.once.append(op)
                 common.update(op._writes())
-            elif op.type != "read":
+            elif op.type not in _READER_OPS:
                 self.each.append(op)
                 if op._is_backward_op():
                     common.update(op._attrs.get("op_role_var", [])[1::2])
@@ -88,12 +90,12 @@ class DataParallel:
             feeds = [{n: feeding.prepare_feed(v, block.var(n), self.device) for n, v in item.items()} for item in feed]
         else:
             feeds = self._split(feed or {})
-        names = [name for op in self.readers for name in op.output("Out")]
+        names = [name for op in self.reads for name in op.output("Out")]
         for place, own in enumerate(feeds if names else ()):
             try:
                 own |= self._run("readers", {}, names, self.scopes[0])
             except EOFException:
-                if place == 0 or self.trains or any(op._attrs.get("drop_last", True) for op in self.readers):
+                if place == 0 or self.trains or any(op._attrs.get("drop_last", True) for op in self.reads):
                     raise
                 return feeds[:place]
         return feeds

@@ -15,14 +15,8 @@ from fluid_on_torch.framework import mode
 from fluid_on_torch.io.loaders.indexed import BatchSampler, DataLoader, Dataset
 from fluid_on_torch.io.readers import batch
 
+COVERS = ["create_py_reader", "create_double_buffer_reader", "read"]
 CPU = fluid.CPUPlace()
-
-
-@pytest.fixture(autouse=True)
-def new_programs():
-    programs = fluid.program_guard(fluid.Program(), fluid.Program())
-    with programs, fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard():
-        yield
 
 
 def samples(count=7):
@@ -220,3 +214,15 @@ def test_leaving_a_pass_ends_its_workers():
     del steps
     thread.join(30)
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize(("drop_last", "rest"), [(True, []), (False, [[6]])])
+def test_each_place_of_a_compiled_program_reads_a_batch(drop_last, rest):
+    x, label = variables()
+    loader = DataLoader.from_generator([x, label], 2, iterable=False, drop_last=drop_last)
+    loader.set_sample_list_generator(batch(samples(), 3)).start()
+    program, steps = fluid.CompiledProgram(fluid.default_main_program()).with_data_parallel(places=[CPU, CPU]), []
+    with pytest.raises(EOFException):
+        while True:
+            steps.append(numbers(fluid.Executor(CPU).run(program, fetch_list=[label])[0]))
+    assert steps == [[0, 1, 2, 3, 4, 5], *rest]

@@ -8,7 +8,6 @@ _DECORATORS = (
     "xmap_readers"
 )
 _LOADERS = ["io.loaders.generators:PyReader", "io.loaders.indexed:DataLoader,default_collate_fn"]
-_READER_LAYERS = "layers.readers:create_py_reader_by_data,double_buffer,py_reader,read_file"
 _DISTRIBUTED_DATASETS = "v2.slot_datasets:InMemoryDataset,QueueDataset"
 
 ROWS = {
@@ -31,16 +30,11 @@ ROWS = {
     "paddle.fluid.executor": ["runtime.dataset_loop:FetchHandler"],
     "paddle.fluid.incubate.data_generator": ["incubate.data_generator"],
     "paddle.fluid.io": [_DECORATORS, "io.readers:batch", *_LOADERS],
-    "paddle.fluid.data_feeder": [
-        "io.feeder:DataFeeder,DataToLoDTensorConverter",
-        "framework.checks:check_dtype,check_type,check_variable_and_dtype,convert_dtype",
-    ],
+    "paddle.fluid.data_feeder": ["io.feeder:DataFeeder,DataToLoDTensorConverter"],
     "paddle.fluid.dataloader": ["io.loaders.indexed:BatchSampler,Dataset"],
     "paddle.fluid.dataloader.batch_sampler": ["io.loaders.indexed:BatchSampler"],
     "paddle.fluid.dataloader.dataloader_iter": ["io.loaders.indexed:default_collate_fn"],
     "paddle.fluid.dataloader.dataset": ["io.loaders.indexed:Dataset"],
-    "paddle.fluid.layers": [_READER_LAYERS],
-    "paddle.fluid.layers.io": [_READER_LAYERS],
     "paddle.fluid.lod_tensor": ["io.feeder:create_lod_tensor,create_random_int_lodtensor"],
     "paddle.fluid.proto": ["io.slots.description:data_feed_pb2"],
     "paddle.fluid.reader": [

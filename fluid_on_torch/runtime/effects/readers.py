@@ -39,14 +39,14 @@ def create_py_reader(
     lod_levels: Ints = (),
     dtypes: Ints = (),
     need_check_feed: Ints = (),
-) -> Any:
+) -> list[Any]:
     """A reader of the Channel that the layer put in the Scope. `ranks` cuts `shape_concat` into shapes."""
     sizes = iter(shape_concat)
     fields = [
         Field("", tuple(itertools.islice(sizes, rank)), VarType(dtype), lod_level, bool(is_checked))
         for rank, dtype, lod_level, is_checked in zip(ranks, dtypes, lod_levels, need_check_feed)
     ]
-    return ReaderState(blocking_queue, fields)
+    return [ReaderState(blocking_queue, fields)]
 
 
 @op("create_double_buffer_reader", **_DECLARED_BY_LAYER)
