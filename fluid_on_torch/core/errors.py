@@ -26,6 +26,10 @@ class InvalidArgumentError(EnforceNotMet, ValueError):
     """Bad input to an op. Paddle 1.8 raises EnforceNotMet here and 2.x ValueError, so this is both."""
 
 
+class FileError(InvalidArgumentError, RuntimeError):
+    """A saved file is missing, damaged or doesn't fit. Paddle's loaders raise each of this class's bases for that."""
+
+
 class UnsupportedError(EnforceNotMet, NotImplementedError):
     """Something that Paddle does and fluid_on_torch does not."""
 

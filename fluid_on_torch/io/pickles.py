@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, ClassVar
 import numpy as np
 
 from fluid_on_torch.core import atomic
-from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.errors import FileError
 
 _SPLIT_ARRAYS = "UnpackBigParamInfor@@"
 # Python 2 has one type for names and for array data. This decoding suits the first and can be undone for the second.
@@ -142,7 +142,7 @@ def load(file: BinaryIO, name: str = "the pickle") -> Any:
             cause = "it is cut short" if file.tell() else "it is empty"
         else:
             cause = str(error) if type(error) is ValueError else f"it is damaged, or not a pickle ({error!r:.80})"
-        raise InvalidArgumentError(f"can't load {name}: {cause}") from None
+        raise FileError(f"can't load {name}: {cause}") from None
 
 
 def read(path: atomic.PathLike) -> Any:

@@ -2,3 +2,13 @@
 
 import fluid_on_torch.runtime  # Registers the ops that own blocks or have effects.
 from fluid_on_torch.layers.readers import *
+from fluid_on_torch.layers.sequence import *
+from fluid_on_torch.layers.activations import *
+from fluid_on_torch.layers.arithmetic import *
+from fluid_on_torch.layers.linear_algebra import *
+from fluid_on_torch.layers.logic import *
+from fluid_on_torch.layers.reductions import *
+from fluid_on_torch.layers.variables import *
+from fluid_on_torch.layers.creation import *
+from fluid_on_torch.layers.reshaping import *
+from fluid_on_torch.layers.files import *

@@ -1,0 +1,113 @@
+"""From a Program, or a part of one, to its message."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import wrappers_pb2
+
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.framework import Block, Operator, Program, Variable
+from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
+from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
+
+_FIELDS = list(schema.ATTRIBUTE_FIELDS.values())
+_STRING_TAG = b"\x2a"
+
+
+def _write_tensor(message: Any, dtype: int, shape: Any) -> None:
+    message.data_type = int(dtype)
+    message.dims.extend(shape)
+
+
+def _write_variable(message: Any, variable: Variable) -> None:
+    message.name, message.type.type = variable.name, int(variable.type)
+    if variable.type == VarType.SELECTED_ROWS:
+        _write_tensor(message.type.selected_rows, variable.dtype, variable.shape)
+    elif variable.type in (VarType.LOD_TENSOR, VarType.LOD_TENSOR_ARRAY):
+        holder = message.type.lod_tensor if variable.type == VarType.LOD_TENSOR else message.type.tensor_array
+        _write_tensor(holder.tensor, variable.dtype, variable.shape)
+        holder.lod_level = variable.lod_level
+    elif variable.type == VarType.READER:
+        lod_levels, dtypes = variable.desc.lod_levels(), variable.desc.dtypes()
+        for index, shape in enumerate(variable.desc.shapes()):
+            holder = message.type.reader.lod_tensor.add(lod_level=lod_levels[index] if lod_levels else 0)
+            _write_tensor(holder.tensor, dtypes[index] if dtypes else VarType.FP32, shape)
+    message.persistable = bool(variable.persistable)
+    if variable.need_check_feed:
+        message.need_check_feed = True
+    if dialect.current().name != "1.8":
+        message.is_parameter, message.stop_gradient = variable.is_parameter, bool(variable.stop_gradient)
+
+
+def _write_attribute(message: Any, kind: AttrType, value: Any) -> None:
+    if kind in (AttrType.INT, AttrType.INTS):  # Python's integers can outgrow the declared type.
+        fits = all(-(2**31) <= item < 2**31 for item in (value if kind == AttrType.INTS else [value]))
+        kind = kind if fits else AttrType.LONGS if kind == AttrType.INTS else AttrType.LONG
+    message.type = int(kind)
+    if kind in ITEM_TYPES:
+        getattr(message, _FIELDS[kind]).extend([block.idx for block in value] if kind == AttrType.BLOCKS else value)
+    elif kind == AttrType.STRING and not value.isascii():
+        # Paddle keeps arbitrary bytes in strings, which protobuf takes only from the wire.
+        wire = wrappers_pb2.BytesValue(value=value.encode(errors="surrogateescape")).SerializeToString()
+        message.MergeFromString(_STRING_TAG + wire[1:])
+    else:
+        setattr(message, _FIELDS[kind], value.idx if kind == AttrType.BLOCK else value)
+
+
+def _write_operator(message: Any, op: Operator) -> None:
+    message.type = op.type
+    attributes = dict(op._attrs)
+    for slot, names in sorted(op._inputs.items()):
+        name = slot.rpartition("@")[0]
+        if slot.endswith(VARIABLE_ATTRIBUTE):
+            message.attrs.add(name=name, type="VAR", var_name=names[0])
+        elif slot.endswith(VARIABLES_ATTRIBUTE):
+            message.attrs.add(name=name, type="VARS", vars_name=names)
+        else:
+            message.inputs.add(parameter=slot, arguments=names)
+            continue
+        attributes.pop(name, None)
+    for slot, names in sorted(op._outputs.items()):
+        message.outputs.add(parameter=slot, arguments=names)
+    for name, value in sorted(attributes.items()):
+        _write_attribute(message.attrs.add(name=name), op._attr_types[name], value)
+    if getattr(op, "_is_target", False):
+        message.is_target = True
+
+
+def _write_block(message: Any, block: Block) -> None:
+    message.idx, message.parent_idx = block.idx, block.parent_idx
+    if block.forward_block_idx >= 0:
+        message.forward_block_idx = block.forward_block_idx
+    for variable in block.vars.values():
+        _write_variable(message.vars.add(), variable)
+    for op in block.ops:
+        _write_operator(message.ops.add(), op)
+
+
+def _write_program(message: Any, program: Program) -> None:
+    for block in program.blocks:
+        _write_block(message.blocks.add(), block)
+    message.version.version = program._version()
+
+
+_WRITERS: list[tuple[type, str, Any]] = [
+    (Program, "ProgramDesc", _write_program),
+    (Block, "BlockDesc", _write_block),
+    (Operator, "OpDesc", _write_operator),
+    (Variable, "VarDesc", _write_variable),
+]
+
+
+def to_message(part: Program | Block | Operator | Variable) -> Any:
+    """The protobuf message that describes `part`."""
+    name, write = next((name, write) for kind, name, write in _WRITERS if isinstance(part, kind))
+    write(message := schema.message(name), part)
+    return message
+
+
+def serialize(part: Program | Block | Operator | Variable) -> bytes:
+    """The bytes of `to_message(part)`."""
+    return to_message(part).SerializeToString()
