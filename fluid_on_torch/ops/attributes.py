@@ -14,6 +14,8 @@ Long = int
 Ints = Sequence[int]
 Longs = Sequence[int]
 Floats = Sequence[float]
+Doubles = Sequence[float]
+"""Floats that keep 64 bits. Only Paddle 2.x reads model files that hold them."""
 Bools = Sequence[bool]
 Strings = Sequence[str]
 
@@ -46,6 +48,7 @@ BY_ANNOTATION = {
     "Ints": AttrType.INTS,
     "Longs": AttrType.LONGS,
     "Floats": AttrType.FLOATS,
+    "Doubles": AttrType.FLOAT64S,
     "Bools": AttrType.BOOLS,
     "Strings": AttrType.STRINGS,
 }

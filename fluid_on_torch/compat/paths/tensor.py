@@ -1,0 +1,8 @@
+"""Inputs, initializers and the helpers for nests."""
+
+ROWS = {
+    "paddle.fluid": ["layers.variables:checked_data as data"],
+    "paddle.fluid.data": ["layers.variables:checked_data as data"],
+    "paddle.fluid.initializer": ["layers.initializers"],
+    "paddle.fluid.layers.utils": ["layers.utils"],
+}
