@@ -1,0 +1,170 @@
+"""Paddle's rules for gradients, over torch.autograd.
+
+=========================================  ==========  ==========  =============================
+                                           1.8         2.3         2.6
+=========================================  ==========  ==========  =============================
+A second backward, on a leaf               replaces    adds        adds
+An op's output has a gradient              yes         yes         only after `retain_grads()`
+`stop_gradient` set after a tensor's use   zeros       zeros       only affects later uses
+=========================================  ==========  ==========  =============================
+
+torch knows nothing of a VarBase, so a Port on its tensor hands the gradient over. A leaf has one from the start. An
+op's output gets one only if the script still holds it at a `backward`, which few are.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.values import SparseRows
+
+if TYPE_CHECKING:
+    from fluid_on_torch.framework.eager.tensor import VarBase
+
+ACCUMULATES = dialect.current().accumulates_gradients
+LEGACY_ENGINE = dialect.current().name != "2.6"
+"""Whether the last two rules are those of 1.8."""
+
+recent: list[weakref.ref[VarBase]] = []
+"""The differentiable outputs since the last backward."""
+SWEEP_EVERY = 1 << 13
+_survivors: list[weakref.ref[VarBase]] = []
+_collecting = False
+
+# torch.autograd.backward ends in this call, after checks that import SymPy.
+_engine = torch.autograd.Variable._execution_engine.run_backward
+
+
+def as_value(gradient: Tensor) -> Any:
+    """A gradient as kernels take it."""
+    if gradient.is_sparse:
+        return SparseRows(gradient._indices()[0], gradient._values(), len(gradient))
+    return gradient
+
+
+class Port:
+    """The hook on a torch tensor that serves its VarBase. It lives as long as the tensor's part of the graph."""
+
+    __slots__ = ("owner", "stand_in")
+
+    def __init__(self, owner: VarBase, tensor: Tensor) -> None:
+        self.owner = weakref.ref(owner)
+        self.stand_in: Tensor | None = None
+        """While the gradient is stopped, the detached tensor that later ops get."""
+        if tensor.grad_fn is None:
+            tensor.register_post_accumulate_grad_hook(self._at_leaf)
+        else:
+            tensor.register_hook(self._on_the_way)
+
+    def _listener(self) -> VarBase | None:
+        owner = self.owner() if _collecting else None
+        return owner if owner is not None and owner._port is self else None
+
+    def _at_leaf(self, tensor: Tensor) -> None:
+        if (owner := self._listener()) is not None and (gradient := tensor.grad) is not None:
+            tensor.grad = None
+            if self.stand_in is None or not LEGACY_ENGINE:
+                owner._receive(as_value(gradient), ACCUMULATES)
+            elif owner._grad is None:
+                owner._receive(torch.zeros_like(self.stand_in), False)
+
+    def _on_the_way(self, gradient: Tensor | None) -> Tensor | None:
+        cut = LEGACY_ENGINE and self.stand_in is not None and gradient is not None
+        zeros = torch.zeros_like(gradient) if cut else None  # type: ignore[arg-type]
+        if (owner := self._listener()) is not None and (LEGACY_ENGINE or owner._retains):
+            # None arrives for an output that nothing used, beside one that was used.
+            found = zeros if cut else torch.zeros_like(owner._data) if gradient is None else as_value(gradient)
+            owner._receive(found, False)
+        return zeros
+
+
+def sweep() -> None:
+    """Forget the outputs that have died, so that a loop with no backward stays flat in memory."""
+    alive = [reference for reference in recent if reference() is not None]
+    recent.clear()
+    before = len(_survivors)
+    _survivors.extend(alive)
+    if len(_survivors).bit_length() > before.bit_length():
+        _survivors[:] = [reference for reference in _survivors if reference() is not None]
+
+
+def _run(roots: Sequence[Tensor], seeds: Sequence[Tensor], keep: bool, again: bool, inputs: Sequence[Tensor]) -> Any:
+    try:
+        return _engine(tuple(roots), tuple(seeds), keep, again, tuple(inputs), True, not inputs)
+    except RuntimeError as error:
+        if "a second time" not in str(error):
+            raise
+        raise InvalidArgumentError(
+            "an earlier backward() or grad() has freed part of this graph: pass retain_graph=True to that one, "
+            "or detach() what is carried from one step to the next"
+        ) from None
+
+
+def _seed(of: Tensor, given: VarBase | None) -> Tensor:
+    if given is None:
+        return torch.ones_like(of)
+    if given._data.shape != of.shape or given._data.dtype != of.dtype:
+        raise InvalidArgumentError(
+            f"a starting gradient must be like its tensor, {of.dtype} {list(of.shape)}, "
+            f"got {given._data.dtype} {given.shape}"
+        )
+    return given._data
+
+
+def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_graph: bool) -> None:
+    """Give every tensor that the losses depend on its gradient. A seed of None means ones."""
+    global _collecting
+    pairs = []
+    for loss, seed in zip(losses, seeds):
+        root = loss._tracked if LEGACY_ENGINE and loss._is_cut() else loss._value()
+        if root.requires_grad and not (LEGACY_ENGINE and (root.grad_fn is None or loss._spent is root)):
+            pairs.append((root, _seed(root, seed)))
+            if not retain_graph:
+                loss._spent = root  # Paddle ignores another backward from here.
+    for reference in _survivors + recent:
+        if (output := reference()) is not None:
+            output._connect()
+    recent.clear()
+    _survivors.clear()
+    before, _collecting = _collecting, True
+    try:
+        if pairs:
+            _run([root for root, _ in pairs], [seed for _, seed in pairs], retain_graph, False, ())
+    finally:
+        _collecting = before
+
+
+@contextlib.contextmanager
+def _blocked(tensors: Sequence[Tensor]) -> Iterator[None]:
+    with contextlib.ExitStack() as hooks:
+        for tensor in tensors:
+            if tensor.requires_grad:
+                hooks.enter_context(tensor.register_hook(lambda g: None if g is None else torch.zeros_like(g)))
+        yield
+
+
+def partial_gradients(
+    outputs: Sequence[VarBase],
+    seeds: Sequence[VarBase | None],
+    inputs: Sequence[VarBase],
+    blocked: Sequence[VarBase],
+    retain_graph: bool,
+    create_graph: bool,
+) -> list[Any]:
+    """The gradients of `inputs`, or None where none arrives. Nothing flows through `blocked`, and nothing is stored."""
+    pairs = [(y._data, _seed(y._data, seed)) for y, seed in zip(outputs, seeds) if not y.stop_gradient]
+    wanted = [x._data for x in inputs if x._value().requires_grad]
+    if not pairs or not wanted:
+        return [None] * len(inputs)
+    with _blocked([x._data for x in blocked]):
+        found = iter(_run([y for y, _ in pairs], [seed for _, seed in pairs], retain_graph, create_graph, wanted))
+    gradients = [next(found) if x._data.requires_grad else None for x in inputs]
+    return [None if gradient is None else as_value(gradient) for gradient in gradients]

@@ -1,0 +1,513 @@
+"""The eager tensor, and the parameter made of it."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, from_numpy, to_numpy, var_type
+from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.places import Place, device_of, place_of
+from fluid_on_torch.core.tensors import LoDTensor, holder_of
+from fluid_on_torch.core.values import LoD, SparseRows, map_tensors
+from fluid_on_torch.framework import mode, unique_name
+from fluid_on_torch.framework.eager import autograd
+from fluid_on_torch.framework.eager.autograd import Port
+from fluid_on_torch.framework.value import Value
+from fluid_on_torch.ops.accumulate import add_all
+
+_IS_1X = dialect.current().name == "1.8"
+_numbers = itertools.count()
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def _alike(old: Any, new: Any) -> bool:
+    both = isinstance(old, Tensor) and isinstance(new, Tensor)
+    return both and old.shape == new.shape and old.dtype == new.dtype and old.device == new.device
+
+
+class VarBase(Value):
+    """A value that exists now. `_data` is a torch tensor, SparseRows, or None until an op fills it.
+
+    `VarBase(array)` copies an array unless `zero_copy` is set, `VarBase(torch_tensor)` shares the tensor and its graph,
+    and `VarBase(dtype, dims, name, type, persistable)` declares an empty one.
+    """
+
+    # Every op makes one of these, so only `_data` is stored and the rest has defaults on the class.
+    __slots__ = ("__dict__", "__weakref__", "_data")
+
+    is_parameter = False
+    _data: Any
+    _lod: LoD = ()
+    _name: str | None = None
+    _declared: tuple[Sequence[int], VarType, VarType] = ((), VarType.FP32, VarType.LOD_TENSOR)
+    _persistable = False
+    _shared = False
+    """Whether its memory may be written in place. No op's output is then a view of it."""
+    _stop: bool | None = None
+    """What the script set `stop_gradient` to, if it did."""
+    _port: Port | None = None
+    _tracked: Any = None
+    """The tensor that `_port` is on."""
+    _grad: Gradient | None = None
+    _retains = False
+    _spent: Tensor | None = None
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._data = None
+        if isinstance(arguments[0] if arguments else keywords.get("dtype"), VarType):
+            self._declare(*arguments, **keywords)
+        else:
+            self._fill(*arguments, **keywords)
+
+    def _declare(
+        self, dtype: VarType, dims: Sequence[int], name: str | None, type: VarType, persistable: bool = False
+    ) -> None:
+        self._declared, self._name, self.persistable = (tuple(dims), dtype, type), name, persistable
+
+    def _fill(
+        self,
+        value: Any = None,
+        place: Place | None = None,
+        persistable: bool = False,
+        zero_copy: bool = False,
+        name: str | None = None,
+        stop_gradient: bool | None = None,
+    ) -> None:
+        if isinstance(value, LoDTensor):
+            value, self._lod = map_tensors(_copy, value.data), value.offsets
+        elif isinstance(value, (np.ndarray, np.generic)):
+            source = from_numpy(np.asarray(value))
+            value = source.to(mode.device if place is None else device_of(place), copy=not zero_copy)
+            self._shared = value is source
+        elif value is not None and not isinstance(value, (Tensor, tuple)):
+            raise TypeError(f"an eager tensor is made from a NumPy array or a torch tensor, got {type(value).__name__}")
+        self._data, self._name = value, name
+        if persistable:
+            self.persistable = True
+        if stop_gradient is not None:
+            self.stop_gradient = stop_gradient
+
+    @property
+    def name(self) -> str:
+        if not self._name:
+            self._name = f"generated_{'var' if _IS_1X else 'tensor'}_{next(_numbers)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def shape(self) -> list[int]:
+        try:
+            return list(self._data.shape)
+        except AttributeError:
+            return list(self._data.value.shape if isinstance(self._data, SparseRows) else self._declared[0])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> VarType:
+        try:
+            return FROM_TORCH[self._data.dtype]
+        except AttributeError:
+            return FROM_TORCH[self._data.value.dtype] if isinstance(self._data, SparseRows) else self._declared[1]
+
+    @property
+    def type(self) -> VarType:
+        if isinstance(self._data, Tensor):
+            return VarType.LOD_TENSOR
+        return VarType.SELECTED_ROWS if isinstance(self._data, SparseRows) else self._declared[2]
+
+    @property
+    def lod_level(self) -> int:
+        return len(self._lod)
+
+    @property
+    def place(self) -> Place:
+        return place_of(self._value().device)
+
+    @property
+    def block(self) -> Any:
+        from fluid_on_torch.framework.defaults import default_main_program
+
+        return default_main_program().global_block()
+
+    @property
+    def persistable(self) -> bool:
+        return self._persistable
+
+    @persistable.setter
+    def persistable(self, persistable: bool) -> None:
+        self._persistable = bool(persistable)
+        if persistable:
+            self._reserve()
+
+    # Values
+
+    def _value(self) -> Tensor:
+        """The torch tensor. Of sparse rows, only their values."""
+        if self._data is None:
+            raise InvalidArgumentError(f"the tensor {self.name} holds no value yet")
+        return self._data.value if isinstance(self._data, SparseRows) else self._data
+
+    def _reserve(self) -> None:
+        """Move to memory of its own, which may from now on be written in place."""
+        if not self._shared and isinstance(self._data, Tensor):
+            self._swap(_copy(self._data))
+        self._shared = True
+
+    def _swap(self, tensor: Tensor) -> None:
+        """Take other memory, and keep the place in the graph."""
+        if self._is_cut():
+            self._tracked.data = tensor
+        if self._data.requires_grad or self._is_cut():
+            self._data.data = tensor
+        else:
+            self._data = tensor
+
+    def _assign(self, value: Any) -> None:
+        """Take an op's result. A persistable tensor is written in place, and a leaf stays one."""
+        old = self._data
+        if not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
+            self._data = value.clone() if self._shared and isinstance(value, Tensor) else value
+            self._port = self._tracked = None
+            if autograd.LEGACY_ENGINE and isinstance(value, Tensor):
+                self._connect()
+        elif self._persistable and _alike(old, value):
+            # Through `data`, since Paddle lets a weight change between a forward pass and its backward pass.
+            old.data.copy_(value.detach())
+        elif _alike(old, value) and old.requires_grad and old.grad_fn is None:
+            self._swap(_copy(value))
+        else:
+            self._rebind(_copy(value) if self._shared else value.detach())
+
+    def _rebind(self, tensor: Tensor) -> None:
+        self._data, self._port, self._tracked = tensor, None, None
+        if self._stop is False:
+            self.stop_gradient = False
+
+    def set_value(self, value: Any) -> None:
+        """Overwrite the values with those of an array or a tensor of the same shape and dtype."""
+        if not isinstance(value, (np.ndarray, VarBase)):
+            raise AssertionError(f"set_value takes a NumPy array or an eager tensor, got {type(value).__name__}")
+        old, new = self._value(), value._value() if isinstance(value, VarBase) else from_numpy(value)
+        if old.shape != new.shape or old.dtype != new.dtype:
+            raise AssertionError(
+                f"{self.name} is {NAMES[self.dtype]} {self.shape}, "
+                f"so it can't be set to {NAMES[FROM_TORCH[new.dtype]]} {list(new.shape)}"
+            )
+        if self._persistable:
+            old.data.copy_(new.detach())
+        else:
+            self._swap(_copy(new).to(old.device))
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the values."""
+        return np.array(to_numpy(self._value()), order="C")
+
+    def detach(self) -> VarBase:
+        """The same values, with no gradient. In 1.8 they are a copy, and in 2.x they follow a parameter's updates."""
+        detached = wrap(map_tensors(_copy if _IS_1X and self._shared else Tensor.detach, self._data), self._lod)
+        if self._shared and not _IS_1X:
+            detached._shared, detached._persistable = True, self._persistable
+        return detached
+
+    def _copy_to(self, place: Place, blocking: bool = True) -> VarBase:
+        return wrap(map_tensors(lambda tensor: _copy(tensor).to(device_of(place)), self._data), self._lod)
+
+    def value(self) -> VarBase:
+        """Paddle's way to the holder: `x.value().get_tensor()`."""
+        return self
+
+    def get_tensor(self) -> LoDTensor:
+        """A view through which the values and the LoD can be read and set."""
+        return _Holder(self)
+
+    def get_selected_rows(self) -> Any:
+        if not isinstance(self._data, SparseRows):
+            raise InvalidArgumentError(f"{self.name} is dense: use get_tensor()")
+        return holder_of(self._data)
+
+    def _is_initialized(self) -> bool:
+        return self._data is not None
+
+    # Gradients
+
+    def _is_cut(self) -> bool:
+        return self._port is not None and self._port.stand_in is self._data
+
+    def _connect(self) -> None:
+        """See that a gradient which reaches the torch tensor reaches this one."""
+        data = self._data
+        if data is not self._tracked and isinstance(data, Tensor) and data.requires_grad:
+            self._port, self._tracked = Port(self, data), data
+
+    @property
+    def stop_gradient(self) -> bool:
+        data = self._data
+        if isinstance(data, Tensor) and (data.requires_grad or data.is_floating_point() or data.is_complex()):
+            return not data.requires_grad
+        return self._stop is not False
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self._stop, data = bool(stop), self._data
+        if not isinstance(data, Tensor) or data.requires_grad != self._stop:
+            return
+        if stop:
+            self._connect()
+            self._data = self._port.stand_in = data.detach()  # type: ignore[union-attr]
+        elif self._is_cut():
+            self._data, self._port.stand_in = self._tracked, None  # type: ignore[union-attr]
+        elif data.is_floating_point() or data.is_complex():
+            self._data = data.detach().requires_grad_()
+            self._connect()
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._value().grad_fn is None
+
+    def _receive(self, gradient: Any, add: bool) -> None:
+        holder = self._grad
+        if holder is None:
+            holder = self._grad = Gradient()
+            holder._name = self._name and self._name + "@GRAD"
+        elif add and not holder._is_cleared():
+            gradient = add_all([holder._data, gradient])
+        holder._data = gradient
+
+    def _grad_ivar(self) -> VarBase | None:
+        """The gradient, or None if none has arrived. Its memory may be another's: replace it, never write to it."""
+        data = self._data
+        if isinstance(data, Tensor) and data.is_leaf and data.grad is not None:  # Left by torch's own backward.
+            self._receive(autograd.as_value(data.grad), autograd.ACCUMULATES)
+            data.grad = None
+        return self._grad
+
+    def _grad_name(self) -> str:
+        return self.name + "@GRAD"
+
+    def gradient(self) -> Any:
+        """The gradient as an array, a sparse one as (values, rows), or None if none has arrived."""
+        gradient = self._grad_ivar()
+        if gradient is not None and isinstance(gradient._data, SparseRows):
+            return gradient.numpy(), np.array(to_numpy(gradient._data.rows))
+        return None if gradient is None else gradient.numpy()
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        """Make a dense gradient zeros, on which optimizers still step, and drop a sparse one."""
+        gradient: Any = self._grad_ivar()
+        if gradient is None or (set_to_zero and gradient._is_cleared()):
+            return
+        if set_to_zero and isinstance(gradient._data, Tensor):
+            gradient._clear()
+        else:
+            self._grad = None
+
+    def retain_grads(self) -> None:
+        """Keep this output's gradient, as 1.8 and 2.3 always do."""
+        self._retains = True
+        self._connect()
+
+    def register_hook(self, hook: Callable[[VarBase], VarBase | None]) -> Any:
+        """Call `hook` with each gradient of this tensor. A tensor that it returns takes the gradient's place."""
+        if self.stop_gradient:
+            raise RuntimeError(f"{self.name} has stop_gradient set, so a gradient hook would never run")
+
+        def call(gradient: Tensor | None) -> Tensor | None:
+            changed = None if gradient is None else hook(wrap(gradient.to_dense()))
+            return None if changed is None else changed._data
+
+        return self._data.register_hook(call)
+
+    def backward(self, backward_strategy: Any = None, retain_graph: bool = False, grad_tensor: Any = None) -> None:
+        """Differentiate the sum of this tensor. The first argument is 1.8's strategy, or 2.x's `grad_tensor`."""
+        if not mode.eager:
+            raise AssertionError("backward() works only in dygraph mode: use it inside fluid.dygraph.guard()")
+        seed = backward_strategy if isinstance(backward_strategy, VarBase) else grad_tensor
+        autograd.backward([self], [seed], retain_graph)
+
+    # Python's protocols
+
+    def _single(self, kind: str) -> Any:
+        data = self._value()
+        if data.numel() != 1:
+            raise AssertionError(f"only a tensor with one element can become {kind}, and this is of shape {self.shape}")
+        return data.item()
+
+    def __bool__(self) -> bool:
+        return self._single("a condition") > 0  # In Paddle a negative number is false.
+
+    def __float__(self) -> float:
+        return float(self._single("a float"))
+
+    def __int__(self) -> int:
+        return int(self._single("an int"))
+
+    def __index__(self) -> int:
+        if self._value().numel() != 1:  # NumPy asks for an index first, and goes on only after a TypeError.
+            raise TypeError(f"only a tensor with one element can be an index, and this is of shape {self.shape}")
+        return int(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[VarBase]:
+        return (self[index] for index in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __format__(self, specification: str) -> str:
+        return format(self._single("a number"), specification) if specification else str(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a copy or a pickle keeps: the values and settings, without the graph and the gradient."""
+        kept = {key: item for key, item in vars(self).items() if key not in ("_port", "_tracked", "_grad", "_spent")}
+        return kept | {"_data": map_tensors(_copy, self._data), "_stop": self.stop_gradient}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._rebind(vars(self).pop("_data"))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> VarBase:
+        twin = memo[id(self)] = object.__new__(self.__class__)
+        state = self.__getstate__()
+        data = state.pop("_data")
+        twin.__setstate__(copy.deepcopy(state, memo) | {"_data": data})
+        twin._name = unique_name.generate(f"{self.name}_deepcopy")  # Optimizers keep their state by name.
+        return twin
+
+    def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
+        if self._data is None:
+            return f"name {self.name}, shape: {self.shape}, not inited"
+        if _IS_1X:
+            return f"name {self.name}, dtype: {self.dtype} shape: {self.shape} {LoDTensor.of(self._value(), self._lod)}"
+        values = self._value().float() if self.dtype == VarType.BF16 else self._value()
+        text = np.array2string(to_numpy(values), sys.maxsize, separator=", ", prefix=" " * 7)
+        return (
+            f"{'Parameter containing:' + chr(10) if self.is_parameter else ''}Tensor(shape={self.shape}, "
+            f"dtype={NAMES[self.dtype]}, place=Place({str(values.device).replace('cuda', 'gpu')}), "
+            f"stop_gradient={self.stop_gradient},\n       {text})"
+        )
+
+    def __repr__(self) -> str:
+        return self.to_string()
+
+
+def wrap(data: Any, lod: LoD = ()) -> VarBase:
+    """An eager tensor around a kernel's value."""
+    tensor = object.__new__(VarBase)
+    tensor._data = data
+    if lod:
+        tensor._lod = lod
+    return tensor
+
+
+class Gradient(VarBase):
+    """A tensor's gradient. Clearing it frees its memory, and the zeros are made only if someone reads them."""
+
+    _zeros: tuple[torch.Size, torch.dtype, torch.device]
+    _held: Any = None
+    _cleared = False
+
+    def __init__(self) -> None:
+        pass
+
+    @property
+    def _data(self) -> Any:
+        if self._cleared:
+            shape, dtype, device = self._zeros
+            self._data = torch.zeros(shape, dtype=dtype, device=device)
+        return self._held
+
+    @_data.setter
+    def _data(self, data: Any) -> None:
+        self._held, self._cleared = data, False
+
+    def _is_cleared(self) -> bool:
+        return self._cleared
+
+    def _clear(self) -> None:
+        self._zeros = self._held.shape, self._held.dtype, self._held.device
+        self._held, self._cleared = None, True
+
+
+class _Holder(LoDTensor):
+    """A VarBase as the LoDTensor that scripts expect."""
+
+    def __init__(self, owner: VarBase) -> None:
+        self.owner, self.shared, self._dims = owner, False, (0,)
+
+    def _get(self) -> Any:
+        return self.owner._data.data if isinstance(self.owner._data, Tensor) else None
+
+    def assign(self, value: Tensor) -> None:
+        self.owner._assign(value)
+
+    data = property(_get, lambda self, data: self.owner._rebind(data))
+    offsets = property(lambda self: self.owner._lod, lambda self, lod: setattr(self.owner, "_lod", lod))
+
+
+class ParamBase(VarBase):
+    """A parameter in dygraph mode. Updates write it in place."""
+
+    is_parameter = True
+    is_distributed = False
+    _trainable = True
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike, **kwargs: Any) -> None:
+        if shape is None or dtype is None or (_IS_1X and len(shape) == 0) or any(size < 0 for size in shape):
+            raise ValueError(f"a parameter needs a dtype and a fully known shape, got {dtype} and {shape}")
+        name = kwargs.get("name") or unique_name.generate("_param_base")
+        super().__init__(var_type(dtype), [int(size) for size in shape], name, VarType.LOD_TENSOR, True)
+        self.trainable = kwargs.get("trainable", True)
+        self._stop = not self.trainable
+        self.optimize_attr = kwargs.get("optimize_attr", {"learning_rate": 1.0})
+        self.regularizer = kwargs.get("regularizer")
+        self.do_model_average = kwargs.get("do_model_average")
+        self.need_clip = kwargs.get("need_clip", True)
+
+    @property
+    def trainable(self) -> bool:
+        """Whether optimizers update it. In 2.x this is the opposite of `stop_gradient`, and in 1.8 apart from it."""
+        return self._trainable if _IS_1X else not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self._trainable = trainable
+        if not _IS_1X:
+            self.stop_gradient = not trainable
+
+
+def declare(
+    type: VarType | None = None,
+    name: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike = None,
+    lod_level: int | None = None,
+    capacity: int | None = None,
+    persistable: bool | None = None,
+    **kwargs: Any,
+) -> VarBase:
+    """An eager tensor that an op will fill. It takes Variable's arguments, and as in Paddle reads only some."""
+    kind = VarType.LOD_TENSOR if type is None else type
+    dims = () if shape is None else shape
+    return VarBase(VarType.FP32 if dtype is None else var_type(dtype), dims, name, kind, bool(persistable))
