@@ -15,6 +15,10 @@ from fluid_on_torch.core import flags
 GPU_AS_VARIABLE = "FLUID_ON_TORCH_GPU_AS"
 CPU = torch.device("cpu")
 
+# Readers fork. Torch's thread pool does not survive that, and a child that tried to use it would hang.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
 
 class Place:
     """Where tensors live. A bare Place is a box that `set_place` fills."""

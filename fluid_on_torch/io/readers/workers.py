@@ -12,7 +12,6 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -95,8 +94,6 @@ def _serve(produce: Callable[[Iterator[Any]], Iterable[Any]], pipe: Connection, 
     """The child's life. Items are pickled as they come, since a reader may reuse its buffers."""
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's to report.
     signal.signal(signal.SIGTERM, _exit_now)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # The parent's thread pool did not survive the fork; using it would hang.
     outbox: queue.Queue[bytes | None] = queue.Queue(capacity)
     sender = threading.Thread(target=_send_all, args=(outbox, pipe), daemon=True)
     sender.start()
