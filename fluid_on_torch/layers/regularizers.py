@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
-from fluid_on_torch.framework import Value, emit, mode, name_scope
+from fluid_on_torch.core.values import SparseRows
+from fluid_on_torch.framework import Value, VarBase, default_main_program, emit, mode
+from fluid_on_torch.framework.labels import name_scope
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
 
@@ -69,9 +71,14 @@ def add_decay(param: Any, grad: Any, regularization: Any = None) -> Any:
     regularizer = getattr(param, "regularizer", None) or regularization
     if grad is None or regularizer is None:
         return grad
-    term = regularizer(param, grad, grad.block)
+    if mode.eager and type(regularizer) in (L1Decay, L2Decay):
+        weights, gradient = param._data.detach(), grad._data
+        gradient = gradient.dense() if isinstance(gradient, SparseRows) else gradient
+        weights = weights.sign() if type(regularizer) is L1Decay else weights
+        return VarBase(gradient.add(weights, alpha=regularizer._regularization_coeff))
     if mode.eager:
-        return emit("sum", X=[grad, term])
+        return emit("sum", X=[grad, regularizer(param, grad, default_main_program().global_block())])
+    term = regularizer(param, grad, grad.block)
     total = grad
     if grad.type == VarType.SELECTED_ROWS:
         total = grad.block.create_var(name=f"{grad.name}@NEWGRAD@", dtype=param.dtype, shape=param.shape)

@@ -1,1 +1,23 @@
 """Optimizers and gradient clipping."""
+
+from fluid_on_torch.optimizer.adam import AdamaxOptimizer, AdamOptimizer, LambOptimizer
+from fluid_on_torch.optimizer.adaptive import (
+    AdadeltaOptimizer,
+    AdagradOptimizer,
+    DecayedAdagradOptimizer,
+    FtrlOptimizer,
+    RMSPropOptimizer,
+)
+from fluid_on_torch.optimizer.base import Optimizer
+from fluid_on_torch.optimizer.descent import (
+    DGCMomentumOptimizer,
+    DpsgdOptimizer,
+    LarsMomentumOptimizer,
+    MomentumOptimizer,
+    SGDOptimizer,
+)
+
+SGD, Momentum, LarsMomentum, Dpsgd = SGDOptimizer, MomentumOptimizer, LarsMomentumOptimizer, DpsgdOptimizer
+Adam, Adamax, Lamb = AdamOptimizer, AdamaxOptimizer, LambOptimizer
+Adagrad, DecayedAdagrad, Adadelta = AdagradOptimizer, DecayedAdagradOptimizer, AdadeltaOptimizer
+RMSProp, Ftrl = RMSPropOptimizer, FtrlOptimizer

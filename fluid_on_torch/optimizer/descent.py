@@ -1,0 +1,146 @@
+"""SGD and the optimizers with momentum. The formulas are with their ops, in `ops/updates`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fluid_on_torch.optimizer.base import Accumulator, Optimizer, is_first_dialect, require
+
+
+class SGDOptimizer(Optimizer):
+    """param -= rate * grad."""
+
+    type = "sgd"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        parameter_list: Iterable[Any] | None = None,
+        regularization: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+        multi_precision: bool = False,
+    ) -> None:
+        require(learning_rate=learning_rate)
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._multi_precision = multi_precision
+
+
+class MomentumOptimizer(Optimizer):
+    """velocity = momentum * velocity + grad; param -= rate * velocity."""
+
+    type = "momentum"
+    _velocity_acc_str = "velocity"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: float,
+        parameter_list: Iterable[Any] | None = None,
+        use_nesterov: bool = False,
+        regularization: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        require(learning_rate=learning_rate, momentum=momentum)
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._momentum, self._use_nesterov = momentum, bool(use_nesterov)
+
+    def _state(self) -> dict[str, Accumulator]:
+        return {"Velocity": Accumulator(self._velocity_acc_str)}
+
+    def _settings(self) -> dict[str, Any]:
+        return {"mu": self._momentum, "use_nesterov": self._use_nesterov}
+
+
+class LarsMomentumOptimizer(Optimizer):
+    """Momentum at a rate that follows each parameter's norm over its gradient's.
+
+    A parameter whose name contains one of `exclude_from_weight_decay` gets no decay.
+    """
+
+    type = "lars_momentum"
+    _velocity_acc_str = "velocity"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: float,
+        lars_coeff: float = 0.001,
+        lars_weight_decay: float = 0.0005,
+        parameter_list: Iterable[Any] | None = None,
+        regularization: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+        exclude_from_weight_decay: Sequence[str] | None = None,
+        epsilon: float = 0,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+    ) -> None:
+        require(learning_rate=learning_rate, momentum=momentum)
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._momentum, self._lars_coeff, self._lars_weight_decay = momentum, lars_coeff, lars_weight_decay
+        self._exclude_from_weight_decay = exclude_from_weight_decay or []
+        self._epsilon, self._multi_precision, self._rescale_grad = epsilon, multi_precision, rescale_grad
+
+    def _state(self) -> dict[str, Accumulator]:
+        return {"Velocity": Accumulator(self._velocity_acc_str)}
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "mu": self._momentum,
+            "lars_coeff": self._lars_coeff,
+            "epsilon": self._epsilon,
+            "rescale_grad": self._rescale_grad,
+            "adapt_without_decay": is_first_dialect(),
+        }
+
+    def _settings_for(self, param: Any) -> dict[str, Any]:
+        excluded = any(part in param.name for part in self._exclude_from_weight_decay)
+        return {"lars_weight_decay": 0.0 if excluded else self._lars_weight_decay}
+
+
+class DpsgdOptimizer(Optimizer):
+    """SGD on gradients that are cut to the norm `clip`, with Gaussian noise of `sigma / batch_size` added."""
+
+    type = "dpsgd"
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        clip: float = 0.9,
+        batch_size: float = 0.999,
+        sigma: float = 1e-8,
+        parameter_list: Iterable[Any] | None = None,
+    ) -> None:
+        require(learning_rate=learning_rate, clip=clip, batch_size=batch_size, sigma=sigma)
+        super().__init__(learning_rate, parameter_list)
+        self._clip, self._batch_size, self._sigma = clip, batch_size, sigma
+        self._seed: int | None = None
+
+    def _settings(self) -> dict[str, Any]:
+        return {"clip": self._clip, "batch_size": self._batch_size, "sigma": self._sigma, "seed": self._seed}
+
+
+class DGCMomentumOptimizer(Optimizer):
+    """Deep gradient compression, which is not implemented."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: float,
+        rampup_begin_step: int,
+        rampup_step: int = 1,
+        sparsity: Sequence[float] = (0.999,),
+        parameter_list: Iterable[Any] | None = None,
+        use_nesterov: bool = False,
+        num_trainers: int | None = None,
+        regularization: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        raise NotImplementedError(
+            "DGCMomentumOptimizer is not implemented. It saves traffic between GPUs by delaying small gradients: "
+            "fluid.optimizer.Momentum gives the same update without the delay"
+        )
