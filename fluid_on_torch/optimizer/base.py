@@ -291,7 +291,8 @@ class Optimizer:
         for pair in pairs:
             param = pair[0]
             turn = turns[param.name] = turns.get(param.name, 0) + 1  # One that is listed twice is updated twice.
-            groups[turn, param.name in self._master_weights, *self._settings_for(param).items()].append(pair)
+            key = (turn, param.name in self._master_weights, *self._settings_for(param).items())
+            groups[key].append(pair)
         rate = self._global_learning_rate()._data
         for (_, has_master, *own), members in groups.items():
             params = [param for param, _ in members]
