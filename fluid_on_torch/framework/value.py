@@ -1,16 +1,145 @@
-"""What layers take and return: a Variable of a Program, or an eager tensor."""
+"""What layers take and return: a Variable of a Program, or an eager tensor. Both get their Python operators here."""
 
 from __future__ import annotations
 
+import numbers
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.dtypes import DIFFERENTIABLE, FROM_TORCH, TORCH, DTypeLike, VarType, var_type
+from fluid_on_torch.framework import emitter, mode, unique_name
+
+Method = Callable[[Any, Any], Any]
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def _apply(owner: Value, op_type: str, inputs: dict[str, Any], **attrs: Any) -> Any:
+    """Run an op, or append it to the owner's Program, where operators name their results `tmp_<n>`."""
+    if mode.eager:
+        return emitter.emit(op_type, **inputs, **attrs)
+    block = owner.block.program.current_block()
+    out = block.create_var(name=unique_name.generate("tmp"), dtype=owner.dtype)
+    block.append_op(type=op_type, inputs=inputs, outputs={"Out": out}, attrs=attrs)
+    return out
+
+
+def _constant(owner: Value, number: Any, whole_shape: bool) -> Any:
+    """A number as an operand of the owner's dtype. A Program's left operand has the owner's shape too."""
+    shape = list(owner.shape) if whole_shape and not mode.eager else [1][: len(owner.shape)]
+    attrs: dict[str, Any] = {"value": float(number), "dtype": int(owner.dtype)}
+    if -1 in shape:
+        batch = shape.index(-1)
+        attrs |= {"input_dim_idx": batch, "output_dim_idx": batch}
+        shape = [1 if size < 0 and axis != batch else size for axis, size in enumerate(shape)]
+        out = _apply(owner, "fill_constant_batch_size_like", {"Input": owner}, shape=shape, **attrs)
+    else:
+        if owner.dtype not in DIFFERENTIABLE and abs(number) > _EXACT_IN_FLOAT32:
+            attrs["str_value"] = str(int(number))
+        out = _apply(owner, "fill_constant", {}, shape=shape, **attrs)
+    out.stop_gradient = True
+    return out
+
+
+def _common_dtype(left: VarType, right: VarType) -> VarType:
+    """The left operand's type wins, until Paddle 2.6 lets a wider float do so."""
+    if dialect.current().name == "2.6" and left in DIFFERENTIABLE and right in DIFFERENTIABLE:
+        return FROM_TORCH[torch.promote_types(TORCH[left], TORCH[right])]
+    return left
+
+
+def _binary(
+    op_type: str, affine: Callable[[float], tuple[float, float]] | None = None, reverse: bool = False
+) -> Method:
+    """An operator. With a Python number it is one `scale` op, if `affine` gives the scale and the bias for it."""
+    divides = op_type == "elementwise_div"
+
+    def method(self: Any, other: Any) -> Any:
+        dtype = self.dtype
+        whole, legacy = dtype not in DIFFERENTIABLE, dialect.current().name == "1.8"
+        if whole and not legacy and (isinstance(other, float) or divides):
+            self, dtype, whole = self.astype(VarType.FP32), VarType.FP32, False
+        if isinstance(other, Value):
+            if other.dtype != dtype:
+                dtype = _common_dtype(dtype, other.dtype)
+                self, other = (x if x.dtype == dtype else x.astype(dtype) for x in (self, other))
+        elif affine and isinstance(other, (int, float)) and not (whole and (divides or abs(other) > _EXACT_IN_FLOAT32)):
+            if whole and other != int(other):
+                raise AssertionError(f"{op_type}: an integer tensor can't be combined with {other}: cast it to a float")
+            scale, bias = affine(float(other))
+            return _apply(self, "scale", {"X": self}, scale=scale, bias=bias)
+        elif isinstance(other, np.ndarray) and other.size != 1:
+            from fluid_on_torch.framework.eager import VarBase
+
+            if not mode.eager:
+                raise TypeError(f"{op_type}: an array can't be an operand in a Program: pass it to layers.assign first")
+            other = VarBase(other).astype(dtype)
+        elif isinstance(other, (numbers.Real, np.bool_, np.ndarray)):
+            other = _constant(self, np.asarray(other).item(), reverse)
+        else:
+            return NotImplemented
+        x, y = (other, self) if reverse else (self, other)
+        attrs: dict[str, Any] = {}
+        if not mode.eager:
+            # Paddle 1.8 lines up a right operand that begins with the batch axis at the front.
+            attrs["axis"] = 0 if legacy and y.shape[:1] == (-1,) else -1
+        if op_type == "elementwise_mod" and not legacy:
+            attrs["floored"] = True
+        return _apply(self, op_type, {"X": x, "Y": y}, **attrs)
+
+    return method
+
+
+def _between_values(op_type: str) -> Method:
+    def method(self: Any, other: Any) -> Any:
+        return _apply(self, op_type, {"X": self, "Y": other}) if isinstance(other, Value) else NotImplemented
+
+    return method
 
 
 class Value:
     """The base of Variable and VarBase, which gives both their Python operators."""
 
     __slots__ = ()
+    __array_priority__ = 100  # So that NumPy leaves `number * value` to us.
 
     if TYPE_CHECKING:
         # Each subclass provides name, shape, dtype, type, lod_level, persistable and stop_gradient in its own way.
         def __getattr__(self, name: str) -> Any: ...
         def __setattr__(self, name: str, value: Any) -> None: ...
+
+    __add__ = __radd__ = _binary("elementwise_add", lambda number: (1.0, number))
+    __sub__ = _binary("elementwise_sub", lambda number: (1.0, -number))
+    __rsub__ = _binary("elementwise_sub", lambda number: (-1.0, number), reverse=True)
+    __mul__ = __rmul__ = _binary("elementwise_mul", lambda number: (number, 0.0))
+    __truediv__ = __div__ = _binary("elementwise_div", lambda number: (1.0 / number, 0.0))
+    __rtruediv__ = __rdiv__ = _binary("elementwise_div", reverse=True)
+    __pow__, __rpow__ = _binary("elementwise_pow"), _binary("elementwise_pow", reverse=True)
+    __mod__, __rmod__ = _binary("elementwise_mod"), _binary("elementwise_mod", reverse=True)
+    __floordiv__, __rfloordiv__ = _binary("elementwise_floordiv"), _binary("elementwise_floordiv", reverse=True)
+    __lt__, __le__ = _binary("less_than"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater_than"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __and__, __or__, __xor__ = map(_between_values, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __hash__ = object.__hash__
+
+    def __matmul__(self, other: Value) -> Any:
+        return _apply(self, "matmul_v2", {"X": self, "Y": other}, zero_dim=dialect.current().zero_dim_scalars)
+
+    def __neg__(self) -> Any:
+        return _apply(self, "scale", {"X": self}, scale=-1.0, bias=0.0)
+
+    def __invert__(self) -> Any:
+        return _apply(self, "bitwise_not", {"X": self})
+
+    def __getitem__(self, index: Any) -> Any:
+        from fluid_on_torch.framework import indexing
+
+        return indexing.getitem(self, index)
+
+    def astype(self, dtype: DTypeLike) -> Any:
+        """The same values with another element type."""
+        return _apply(self, "cast", {"X": self}, in_dtype=int(self.dtype), out_dtype=int(var_type(dtype)))

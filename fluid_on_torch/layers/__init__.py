@@ -12,3 +12,8 @@ from fluid_on_torch.layers.variables import *
 from fluid_on_torch.layers.creation import *
 from fluid_on_torch.layers.reshaping import *
 from fluid_on_torch.layers.files import *
+from fluid_on_torch.layers.dense import *
+from fluid_on_torch.layers.convolution import *
+from fluid_on_torch.layers.pooling import *
+from fluid_on_torch.layers.normalization import *
+from fluid_on_torch.layers.cross_entropy import *
