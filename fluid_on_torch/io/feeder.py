@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core.batches import Field, as_regular_array, pack, pack_samples
-from fluid_on_torch.core.dtypes import DTypeLike, var_type
+from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, var_type
 from fluid_on_torch.core.places import Place, as_place, cpu_places, cuda_places, device_of
 from fluid_on_torch.core.tensors import LoDTensor, lod_fault
 from fluid_on_torch.framework import Program, default_main_program
@@ -83,6 +83,19 @@ class DataToLoDTensorConverter:
         """The tensor of the values added since the last call."""
         values, self.data = self.data, []
         return pack(values, self._field, device_of(self.place))
+
+
+def _as_lodtensor(data: Any, place: Place, dtype: DTypeLike = None) -> LoDTensor:
+    """A tensor with a copy of an array, or of shape [1] with a number cast to `dtype`."""
+    if isinstance(data, list):
+        raise RuntimeError("a list can't be fed: make it an array, or use fluid.create_lod_tensor")
+    if np.isscalar(data):
+        if dtype is None:
+            raise AssertionError(f"the number {data!r} needs a dtype to become a tensor")
+        data = np.array([data]).astype(dtype_name(dtype))
+    tensor = LoDTensor()
+    tensor.set(data, place)
+    return tensor
 
 
 def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], place: Place) -> LoDTensor:

@@ -31,8 +31,9 @@ class DataParallel:
     """A Program divided into what reads batches, what runs on every place, and what runs once."""
 
     def __init__(self, program: Program, scopes: list[Scope], device: torch.device, trains: bool) -> None:
-        self.program, self.scopes, self.device, self.trains = program, scopes, device, trains
+        self.program, self.scopes, self.device = program, scopes, device
         ops = program.global_block().ops
+        self.trains = trains and any(op._is_backward_op() for op in ops)
         self.gradients = {name for op in ops if op._is_backward_op() for name in op._attrs.get("op_role_var", [])[1::2]}
         if any(_holds_update(op) and not op._is_optimize_op() for op in ops):
             raise NotImplementedError("an optimizer inside control flow can't train on more than one place")
