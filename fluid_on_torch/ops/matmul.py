@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fluid_on_torch.ops import Meta, Shape, broadcast, op, product, rows
 from fluid_on_torch.ops.gemm import affine
+from fluid_on_torch.ops.gemm import affine
 
 # Set only by Paddle's oneDNN passes, for int8 kernels. At these values they do nothing.
 _MUL_UNQUANTIZED = {"scale_x": 1.0, "scale_y": [1.0], "scale_out": 1.0, "force_fp32_output": False}
@@ -36,6 +37,10 @@ def mul(X: Tensor, Y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 
     if Y.dim() == 2:
         return affine(x, Y)
     return (x @ Y.flatten(y_num_col_dims).flatten(0, -2)).unflatten(-1, Y.shape[y_num_col_dims:])
+
+
+def _times(x: Tensor, y: Tensor) -> Tensor:
+    return affine(x, y) if y.dim() == 2 and x.dim() > 1 else x @ y
 
 
 def _swapped(shape: Shape, swap: bool) -> Shape:

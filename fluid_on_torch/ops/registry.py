@@ -76,6 +76,7 @@ class OpDef:
     sparse_grad: tuple[str, str] | None = None
     unused: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
+    untouched: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
     ignore: tuple[str, ...] = ()
     only: Mapping[str, Any] = field(default_factory=dict)
     random: bool = False
@@ -188,6 +189,7 @@ def op(*types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -> C
     grad_reads:  the slots, input or output, that the grad op names. By default, all the inputs.
     sparse_grad: (slot, attribute): that input's gradient is SparseRows when the attribute is true.
     carried:     output slots whose earlier value the kernel takes, as an input of the same name.
+    untouched:   gives, for an op's attributes, the outputs that merely repeat an input, and those inputs.
     ignore:      attributes that Paddle declares and that can't change the result.
     only:        attributes that Paddle declares and that we support at one value alone.
     random:      it draws from torch's generator.

@@ -178,8 +178,10 @@ class Builder:
             step.inputs[name] = nodes if slot.many and (nodes or not slot.optional) else nodes[0] if nodes else None
         if strays := [name for name, names in inputs.items() if names and name not in definition.inputs]:
             raise NotImplementedError(f"the input {strays[0]} is not supported")
+        repeats = definition.untouched(op._attrs) if definition.untouched else {}
         for name, slot in definition.outputs.items():
-            nodes = [self.new_node(item, slot.ragged) for item in outputs.get(name, ())]
+            rewrites_itself = name in repeats and outputs.get(name) == inputs.get(repeats[name])
+            nodes = [] if rewrites_itself else [self.new_node(item, slot.ragged) for item in outputs.get(name, ())]
             step.outputs[name] = nodes if slot.many else nodes[0] if nodes else None
         for name in definition.all_outputs.keys() - definition.outputs.keys():
             for item in outputs.get(name, ()):

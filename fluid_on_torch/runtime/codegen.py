@@ -97,7 +97,7 @@ class Compiled:
         if len(literals) < len(keywords) or not name.isidentifier() or target.__module__.startswith("torch"):
             constants = {key: value for key, value in keywords.items() if key not in literals}
             target = _bind(
-                target, constants, f"{_identifier(step.op.type if step.op else name)[2:]}_{len(self._steps)}"
+                target, constants, f"{_identifier(name or getattr(step.op, 'type', ''))[2:]}_{len(self._steps)}"
             )
         if "scope" in step.supplied:
             literals["scope"] = self._scope

@@ -24,7 +24,7 @@ class _Plan(NamedTuple):
     fed: dict[str, Variable]
 
 
-def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: torch.device, observed: bool) -> _Plan:
+def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: torch.device, **options: Any) -> _Plan:
     block = program.global_block()
     for name in fed:
         if not block.has_var(name):
@@ -33,7 +33,7 @@ def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: 
         if op.type == "feed" and op.output("Out")[0] not in fed:
             raise InvalidArgumentError(f"the Program needs the feed {op.output('Out')[0]}, and got {list(fed)}")
     variables = {name: block.vars[name] for name in fed if block.has_var(name)}
-    return _Plan(lowering.lower(block, list(variables), fetched, device, observed=observed), variables)
+    return _Plan(lowering.lower(block, list(variables), fetched, device, **options), variables)
 
 
 def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:
@@ -48,8 +48,12 @@ def execute(
     program: Program, feed: Mapping[str, Any], fetched: tuple[str, ...], scope: Scope, device: torch.device
 ) -> list[Ragged]:
     """Run a Program once, lowering it first if these feeds and fetches are new."""
-    fed = tuple(feed)
-    plan = lowering.cached(program, (fed, fetched, device), lambda seen: _plan(program, fed, fetched, device, seen))
+    fed, frozen = tuple(feed), scope if scope._frozen else None
+    plan = lowering.cached(
+        program,
+        (fed, fetched, device, frozen),
+        lambda observed: _plan(program, fed, fetched, device, observed=observed, frozen=frozen),
+    )
     inputs = [feeding.prepare_feed(feed[name], variable, device) for name, variable in plan.fed.items()]
     return run_module(plan.compiled, scope, inputs)
 

@@ -67,11 +67,15 @@ def lower(
     *,
     ops: Sequence[Operator] | None = None,
     observed: bool = False,
+    frozen: Scope | None = None,
 ) -> Compiled:
-    """The module that runs `ops` (by default all of the block's) on a Scope."""
+    """The module that runs `ops` (by default all of the block's) on a Scope.
+
+    With `frozen`, it serves only that Scope, whose weights become constants of the module.
+    """
     builder = Builder(block, device, fed, Body, observed=observed)
     builder.add_ops(block.ops if ops is None else ops)
-    steps = passes.optimize(builder.finish(fetched), fusion, observed)
+    steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen)
     return Compiled(list(builder.inputs.values()), steps)
 
 

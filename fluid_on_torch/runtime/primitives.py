@@ -44,6 +44,10 @@ def give(values: list[Any]) -> list[Any]:
     return values
 
 
+def constant(*, value: Any) -> Any:
+    return value
+
+
 def array_or_empty(value: Any) -> Any:
     return TensorArray() if value is None else value
 

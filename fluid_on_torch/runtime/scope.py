@@ -73,6 +73,8 @@ class Scope:
         self._variables: dict[str, ScopeVariable] = {}
         self._parent = parent
         self._children: list[Scope] = []
+        self._frozen = False
+        """A promise that only runs of Programs change it, and not its weights. A predictor makes it."""
 
     def var(self, name: str | bytes) -> ScopeVariable:
         """The variable of this name in this very Scope, created if need be."""
