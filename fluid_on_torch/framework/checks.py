@@ -10,6 +10,7 @@ from fluid_on_torch.framework import mode
 from fluid_on_torch.framework.value import Value
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
+FLOATS_32_64 = ("float32", "float64")
 INTEGERS = ("int32", "int64")
 NUMBERS = FLOATS + INTEGERS
 

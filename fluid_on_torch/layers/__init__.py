@@ -17,3 +17,4 @@ from fluid_on_torch.layers.convolution import *
 from fluid_on_torch.layers.pooling import *
 from fluid_on_torch.layers.normalization import *
 from fluid_on_torch.layers.cross_entropy import *
+from fluid_on_torch.layers.images import *
