@@ -18,3 +18,4 @@ from fluid_on_torch.layers.pooling import *
 from fluid_on_torch.layers.normalization import *
 from fluid_on_torch.layers.cross_entropy import *
 from fluid_on_torch.layers.images import *
+from fluid_on_torch.layers.schedules import *

@@ -7,7 +7,8 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.values import SparseRows
-from fluid_on_torch.framework import Value, VarBase, default_main_program, emit, mode
+from fluid_on_torch.framework import Value, default_main_program, emit, mode
+from fluid_on_torch.framework.eager.tensor import wrap
 from fluid_on_torch.framework.labels import name_scope
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
@@ -75,7 +76,7 @@ def add_decay(param: Any, grad: Any, regularization: Any = None) -> Any:
         weights, gradient = param._data.detach(), grad._data
         gradient = gradient.dense() if isinstance(gradient, SparseRows) else gradient
         weights = weights.sign() if type(regularizer) is L1Decay else weights
-        return VarBase(gradient.add(weights, alpha=regularizer._regularization_coeff))
+        return wrap(gradient.add(weights, alpha=regularizer._regularization_coeff))
     if mode.eager:
         return emit("sum", X=[grad, regularizer(param, grad, default_main_program().global_block())])
     term = regularizer(param, grad, grad.block)

@@ -8,6 +8,7 @@ from fluid_on_torch.optimizer.adaptive import (
     FtrlOptimizer,
     RMSPropOptimizer,
 )
+from fluid_on_torch.optimizer.averages import ExponentialMovingAverage, ModelAverage
 from fluid_on_torch.optimizer.base import Optimizer
 from fluid_on_torch.optimizer.descent import (
     DGCMomentumOptimizer,
@@ -16,6 +17,7 @@ from fluid_on_torch.optimizer.descent import (
     MomentumOptimizer,
     SGDOptimizer,
 )
+from fluid_on_torch.optimizer.wrappers import LookaheadOptimizer, PipelineOptimizer, RecomputeOptimizer
 
 SGD, Momentum, LarsMomentum, Dpsgd = SGDOptimizer, MomentumOptimizer, LarsMomentumOptimizer, DpsgdOptimizer
 Adam, Adamax, Lamb = AdamOptimizer, AdamaxOptimizer, LambOptimizer

@@ -235,7 +235,7 @@ class Optimizer:
             if mode.eager:
                 data, stored = param._data.detach().float(), self._accumulators_holder.get("master_weights", {})
                 master = VarBase(stored_value(stored, param.name, data) if stored else data)
-                master.name = name
+                master.name, master.persistable = name, True
             else:
                 master = layers.create_global_var(param.shape, 0.0, "float32", persistable=True, name=name)
                 master.belong_to_optimizer = True

@@ -14,7 +14,8 @@ from torch import Tensor
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.values import SparseRows, map_tensors
-from fluid_on_torch.framework import OpRole, Parameter, VarBase, default_main_program, emit, mode
+from fluid_on_torch.framework import OpRole, Parameter, default_main_program, emit, mode
+from fluid_on_torch.framework.eager.tensor import wrap
 from fluid_on_torch.framework.labels import name_scope
 
 __all__ = [
@@ -111,7 +112,7 @@ class GradientClipBase:
         return pairs
 
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
-        return self._replace(params_grads, lambda pairs: map(VarBase, self._clip_now([g._data for _, g in pairs])))
+        return self._replace(params_grads, lambda pairs: map(wrap, self._clip_now([g._data for _, g in pairs])))
 
     def _static_clip(self, params_grads: Pairs) -> Pairs:
         block = default_main_program().current_block()
