@@ -69,6 +69,8 @@ def infer(definition: OpDef, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
     for name, result in results.items():
         slot, source = definition.all_outputs[name], definition.lod_sources.get(name)
         shared = _as_list(inputs[source.slot])[0] if source and inputs[source.slot] else None
+        if source and source.unless and source.unless(attrs):
+            shared = None
         outputs[name] = []
         for item in result if slot.many else [result]:
             meta = item if isinstance(item, Meta) else Meta(item)

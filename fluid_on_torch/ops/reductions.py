@@ -6,7 +6,7 @@ A result without axes has the shape [1], unless the attribute `zero_dim` asks fo
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -83,6 +83,10 @@ def _reduction_shape(X: Meta, dim: Ints, keep_dim: bool, reduce_all: bool, out_d
     return Meta(_reduced(X.shape, dim, reduce_all, keep_dim, zero_dim), TORCH.get(out_dtype))
 
 
+def _joins_rows(attrs: Mapping[str, Any]) -> bool:
+    return bool(attrs.get("reduce_all")) or 0 in (attrs.get("dim") or [0])
+
+
 def _register(op_type: str, function: Reduction, **options: Any) -> None:
     def kernel(
         X: Tensor,
@@ -95,8 +99,8 @@ def _register(op_type: str, function: Reduction, **options: Any) -> None:
     ) -> Tensor:
         return _reduce(function, X if out_dtype < 0 else X.to(TORCH[out_dtype]), dim, reduce_all, keep_dim, zero_dim)
 
-    kernel.__name__ = op_type
-    op(op_type, shape=_reduction_shape, lod=rows("X"), ignore=("in_dtype",), **options)(kernel)
+    kernel.__name__, lod = op_type, rows("X")._replace(unless=_joins_rows)
+    op(op_type, shape=_reduction_shape, lod=lod, ignore=("in_dtype",), **options)(kernel)
 
 
 _register("reduce_sum", _sum)

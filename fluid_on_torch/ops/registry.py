@@ -51,10 +51,14 @@ class Attribute(NamedTuple):
 
 
 class LoDSource(NamedTuple):
-    """The input slot whose LoD an output takes. With `if_rows_kept`, it does so only if the rows still fit."""
+    """The input slot whose LoD an output takes. With `if_rows_kept`, it does so only if the rows still fit.
+
+    `unless` names the attribute values for which a Program shares nothing, even if the rows happen to fit.
+    """
 
     slot: str
     if_rows_kept: bool = False
+    unless: Callable[[Mapping[str, Any]], bool] | None = None
 
 
 def rows(slot: str) -> LoDSource:

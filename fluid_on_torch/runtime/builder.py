@@ -196,6 +196,8 @@ class Builder:
 
     def share_lods(self, step: Step) -> None:
         for output, source in step.definition.lod_sources.items() if step.definition else ():
+            if source.unless and source.unless(step.keywords):
+                continue
             lod = next((node.lod for node in nodes_in(step.inputs[source.slot])), None)
             for node in nodes_in(step.outputs[output]):
                 node.lod = lod
