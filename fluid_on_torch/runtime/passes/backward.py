@@ -64,6 +64,10 @@ class _Fusion:
             return False
         return all(listed(step.inputs[slot]) == listed(operand) for slot, operand in forward.inputs.items())
 
+    def is_recomputed(self, step: Step) -> bool:
+        """A forward step in the backward pass is there to save memory, so it must not run before its time."""
+        return step in self.differentiated and step.forward is None and bool(step.op and step.op._is_backward_op())
+
     def terms(self, gradient: Node, sums: list[Step]) -> list[Node]:
         """The terms that waiting `sum` steps add up to `gradient`. Those steps are noted in `sums`."""
         step = gradient.producer
@@ -132,7 +136,7 @@ class _Fusion:
             if step.forward in self.waiting or not self.join(step, step.forward):
                 self.close()
                 self.join(step, step.forward)
-        elif step.effect:
+        elif step.effect or self.is_recomputed(step):
             self.close()
             self.done.append(step)
         elif self.late.isdisjoint(step.reads()):
