@@ -71,3 +71,5 @@ ROWS["paddle.fluid.layers"] = [
     "layers.param_attr:ParamAttr",
 ]
 ROWS |= {f"paddle.fluid.layers.{name}": ROWS["paddle.fluid.layers"] for name in _LAYER_FILES.split()}
+
+ALIASES = {"paddle.base": "paddle.fluid"}
