@@ -143,3 +143,7 @@ class Value:
     def astype(self, dtype: DTypeLike) -> Any:
         """The same values with another element type."""
         return _apply(self, "cast", {"X": self}, in_dtype=int(self.dtype), out_dtype=int(var_type(dtype)))
+
+
+def monkey_patch_variable() -> None:
+    """Paddle's way to give variables their operators, which scripts call again. Here they always have them."""

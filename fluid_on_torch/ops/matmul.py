@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops import Meta, Shape, broadcast, op, product, rows
+from fluid_on_torch.ops import Meta, Shape, broadcast, op, product
 from fluid_on_torch.ops.gemm import affine
 from fluid_on_torch.ops.gemm import affine
 
@@ -67,7 +67,7 @@ def _by_heads(x: Tensor, y: Tensor, heads: int) -> Tensor:
     return (x.unflatten(-1, (heads, -1)).transpose(-3, -2) @ y).transpose(-3, -2).flatten(-2)
 
 
-@op("matmul", shape=_matmul_shape, lod=rows("X"), only=_UNFUSED | _MATMUL_UNQUANTIZED, ignore=("use_quantizer",))
+@op("matmul", shape=_matmul_shape, only=_UNFUSED | _MATMUL_UNQUANTIZED, ignore=("use_quantizer",))
 def matmul(
     X: Tensor,
     Y: Tensor,
@@ -96,7 +96,7 @@ def _matmul_v2_shape(X: Meta, Y: Meta, trans_x: bool, trans_y: bool, zero_dim: b
     return shape if shape or zero_dim else (1,)
 
 
-@op("matmul_v2", shape=_matmul_v2_shape, lod=rows("X"), only=_UNFUSED)
+@op("matmul_v2", shape=_matmul_v2_shape, only=_UNFUSED)
 def matmul_v2(X: Tensor, Y: Tensor, *, trans_x: bool = False, trans_y: bool = False, zero_dim: bool = False) -> Tensor:
     """NumPy's matmul. Vectors are never transposed."""
     x = X.transpose(-1, -2) if trans_x and X.dim() > 1 else X

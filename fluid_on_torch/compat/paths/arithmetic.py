@@ -1,0 +1,22 @@
+"""Complex numbers, Python's operators, and layers generated from ops."""
+
+_COMPLEX = ["layers.complex_numbers"]
+
+ROWS = {
+    "paddle.complex": _COMPLEX,
+    "paddle.complex.tensor": _COMPLEX,
+    "paddle.complex.tensor.linalg": _COMPLEX,
+    "paddle.complex.tensor.manipulation": _COMPLEX,
+    "paddle.complex.tensor.math": _COMPLEX,
+    "paddle.fluid": ["framework.complex_variable:ComplexVariable", "framework.value:monkey_patch_variable"],
+    "paddle.fluid.contrib": ["contrib.layers.fused"],
+    "paddle.fluid.contrib.layers": ["contrib.layers.fused"],
+    "paddle.fluid.contrib.layers.nn": ["contrib.layers.fused"],
+    "paddle.fluid.dygraph.math_op_patch": ["framework.value:monkey_patch_variable as monkey_patch_math_varbase"],
+    "paddle.fluid.framework": ["framework.complex_variable:ComplexVariable"],
+    "paddle.fluid.layers": ["framework.value:monkey_patch_variable"],
+    "paddle.fluid.layers.layer_function_generator": ["layers.generated"],
+    "paddle.fluid.layers.math_op_patch": ["framework.value:monkey_patch_variable"],
+    "paddle.fluid.layers.nn": ["layers.generated:autodoc,templatedoc"],
+    "paddle.fluid.layers.ops": ["layers.generated:generate_activation_fn,generate_layer_fn"],
+}

@@ -1,0 +1,3 @@
+"""The layers of `fluid.contrib`, a file per family."""
+
+from fluid_on_torch.contrib.layers.fused import *
