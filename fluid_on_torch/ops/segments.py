@@ -193,3 +193,11 @@ def packed_rows(value: Ragged, slot: str, lengths: Tensor | None, lengths_slot: 
         return value.data, segments_of(value, slot)
     batch = segments_with(lengths, lengths_slot, value.data.device)
     return batch.unpad(value.data), batch
+
+
+def check_range(ids: Tensor, size: int, slot: str) -> None:
+    """Raise unless every id lies in [0, size)."""
+    if ids.numel():
+        low, high = map(int, torch.aminmax(ids))
+        if low < 0 or high >= size:
+            raise ValueError(f"the values of {slot} must lie in [0, {size}), got {low if low < 0 else high}")
