@@ -140,6 +140,12 @@ class Saved:
         target = self.folder / name
         return next((stage / name for stage in self._stages if _is_pending(stage / name, target)), target)
 
+    def names(self) -> list[str]:
+        """The relative paths of all the files, with forward slashes. Hidden ones are left out."""
+        roots = (self.folder, *self._stages)
+        paths = {path.relative_to(root) for root in roots for path in root.rglob("*") if path.is_file()}
+        return sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
+
 
 def locate(path: PathLike) -> Path:
     """Where the saved contents of `path` are: itself, unless a save was interrupted."""

@@ -111,7 +111,7 @@ def _read_attribute(op: Operator, message: Any) -> None:
     set_attribute(op, message.name, value, kind)
 
 
-def _read_operator(block: Block, message: Any) -> None:
+def _read_operator(block: Block, message: Any, from_2_x: bool) -> None:
     op = Operator(block)
     op._type = message.type
     op._inputs = {slot.parameter: list(slot.arguments) for slot in message.inputs}
@@ -122,9 +122,12 @@ def _read_operator(block: Block, message: Any) -> None:
         _read_attribute(op, attribute)
     op._fill_defaults()
     block.ops.append(op)
-    for name in op.output_arg_names:
-        if (variable := op._variable(name)) is not None:
-            variable.op = op
+    for variable in map(op._variable, op.output_arg_names):
+        if variable is None:
+            continue
+        variable.op = op
+        if from_2_x and variable._shape == () and op.has_attr("zero_dim"):
+            op._set_attr("zero_dim", True)  # From 2.5, results without axes have the shape [] and no longer [1].
 
 
 def _parse(data: bytes) -> Any:
@@ -159,7 +162,7 @@ def parse_into(program: Program, data: bytes, name: str = "the Program") -> int:
                 _read_variable(block, variable)
         for block, described in zip(program.blocks, message.blocks):
             for op in described.ops:
-                _read_operator(block, op)
+                _read_operator(block, op, message.version.version >= 2005000 or message.HasField("op_version_map"))
     except (FileError, UnicodeDecodeError) as error:
         program.blocks = earlier
         raise FileError(f"can't load {name}: {error}") from None
