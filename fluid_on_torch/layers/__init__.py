@@ -19,3 +19,7 @@ from fluid_on_torch.layers.normalization import *
 from fluid_on_torch.layers.cross_entropy import *
 from fluid_on_torch.layers.images import *
 from fluid_on_torch.layers.schedules import *
+from fluid_on_torch.layers.resizing import *
+from fluid_on_torch.layers.indexing import *
+from fluid_on_torch.layers.searching import *
+from fluid_on_torch.layers.random import *

@@ -52,7 +52,7 @@ def affine_grid(theta: Value, out_shape: Value | Sequence[int], name: str | None
 
 
 def grid_sampler(x: Value, grid: Value, name: str | None = None) -> Value:
-    """Read images bilinearly at the (x, y) of `grid` [N, H, W, 2], where -1 and 1 are the corner cells; zero outside."""
+    """Read images at the (x, y) of `grid` [N, H, W, 2], where -1 and 1 are the corner cells; zero outside."""
     check_variable_and_dtype(x, "x", FLOATS_32_64, "grid_sampler")
     check_variable_and_dtype(grid, "grid", FLOATS_32_64, "grid_sampler")
     return emit("grid_sampler", name=name, X=x, Grid=grid)

@@ -190,7 +190,7 @@ def _accuracy_shape(Indices: Meta, Label: Meta, zero_dim: bool) -> dict[str, Met
     return {"Accuracy": Meta(shape, torch.float32), **dict.fromkeys(("Correct", "Total"), Meta(shape, torch.int32))}
 
 
-@op("accuracy", outputs=("Accuracy", "Correct", "Total"), shape=_accuracy_shape, grad=False, lod=None)
+@op("accuracy", outputs=("Accuracy", "Correct", "Total"), shape=_accuracy_shape, grad=False)
 def accuracy(
     Out: Tensor, Indices: Tensor, Label: Tensor, *, zero_dim: bool = False, wanted: Collection[str] = ()
 ) -> tuple[Tensor, Tensor, Tensor | None]:

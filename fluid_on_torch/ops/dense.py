@@ -97,6 +97,7 @@ def _fc_shape(Input: Meta, W: Meta, in_num_col_dims: int, padding_weights: bool)
 @op(
     "fc",
     shape=_fc_shape,
+    grad=False,
     only={"use_quantizer": False},
     ignore=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@", "Scale_in", "Scale_weights", "Scale_out", "force_fp32_output"),
 )
