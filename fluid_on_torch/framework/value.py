@@ -12,6 +12,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, FROM_TORCH, TORCH, DTypeLike, VarType, var_type
 from fluid_on_torch.framework import emitter, mode, unique_name
+from fluid_on_torch.ops.dialects import in_dialect
 
 Method = Callable[[Any, Any], Any]
 _EXACT_IN_FLOAT32 = 2**24
@@ -82,12 +83,10 @@ def _binary(
         else:
             return NotImplemented
         x, y = (other, self) if reverse else (self, other)
-        attrs: dict[str, Any] = {}
+        attrs: dict[str, Any] = {} if legacy else {**in_dialect(op_type)}
         if not mode.eager:
             # Paddle 1.8 lines up a right operand that begins with the batch axis at the front.
             attrs["axis"] = 0 if legacy and y.shape[:1] == (-1,) else -1
-        if op_type == "elementwise_mod" and not legacy:
-            attrs["floored"] = True
         return _apply(self, op_type, {"X": x, "Y": y}, **attrs)
 
     return method
@@ -127,7 +126,7 @@ class Value:
     __hash__ = object.__hash__
 
     def __matmul__(self, other: Value) -> Any:
-        return _apply(self, "matmul_v2", {"X": self, "Y": other}, zero_dim=dialect.current().zero_dim_scalars)
+        return _apply(self, "matmul_v2", {"X": self, "Y": other}, **in_dialect("matmul_v2"))
 
     def __neg__(self) -> Any:
         return _apply(self, "scale", {"X": self}, scale=-1.0, bias=0.0)
@@ -139,6 +138,11 @@ class Value:
         from fluid_on_torch.framework import indexing
 
         return indexing.getitem(self, index)
+
+    def __setitem__(self, index: Any, other: Any) -> None:
+        from fluid_on_torch.framework import indexing
+
+        indexing.setitem(self, index, other)
 
     def astype(self, dtype: DTypeLike) -> Any:
         """The same values with another element type."""

@@ -23,3 +23,6 @@ from fluid_on_torch.layers.resizing import *
 from fluid_on_torch.layers.indexing import *
 from fluid_on_torch.layers.searching import *
 from fluid_on_torch.layers.random import *
+from fluid_on_torch.layers.gated import *
+from fluid_on_torch.layers.tagging import *
+from fluid_on_torch.layers.sampled import *

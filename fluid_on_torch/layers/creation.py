@@ -17,12 +17,12 @@ from fluid_on_torch.layers.operands import (
     check_tensor,
     constant_attributes,
     frozen,
-    literal_attributes,
     prefix_for,
     require,
     shape_operands,
     zero_dim,
 )
+from fluid_on_torch.ops.creation import literal_attributes
 
 __all__ = [
     "arange",
@@ -60,7 +60,7 @@ def assign(input: Value | np.ndarray, output: Value | None = None) -> Value:
     array = np.asarray(input) if zero_dim() else np.atleast_1d(input)
     if strict and array.dtype.name not in ("bool", "float32", "int32", "int64"):
         raise TypeError(f"assign: an array must be bool, float32, int32 or int64, got {array.dtype}")
-    dtype = "float32" if array.dtype == np.float64 and not zero_dim() else convert_dtype(array.dtype)
+    dtype = "float32" if array.dtype == np.float64 else convert_dtype(array.dtype)
     literal = literal_attributes(array, dtype)
     return emit("assign_value", layer="assign", into={"Out": output}, dtype=var_type(dtype), **literal)
 

@@ -13,7 +13,8 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType, dtype_name
 from fluid_on_torch.framework import Block, Value, check_variable_and_dtype, default_main_program, mode, unique_name
 from fluid_on_torch.framework.checks import FLOATS
-from fluid_on_torch.layers.operands import constant_attributes, literal_attributes, require
+from fluid_on_torch.layers.operands import constant_attributes, require
+from fluid_on_torch.ops.creation import literal_attributes
 
 __all__ = [
     "MSRA",
@@ -194,8 +195,8 @@ class NumpyArrayInitializer(Initializer):
         self._value = value
 
     def __call__(self, var: Value, block: Block | None = None) -> Any:
-        dtype = "float32" if var.dtype in (VarType.FP16, VarType.BF16) else dtype_name(var.dtype)
-        return self._fill(var, block, "assign_value", "numpy_array_init", **literal_attributes(self._value, dtype))
+        values = literal_attributes(self._value, dtype_name(var.dtype))
+        return self._fill(var, block, "assign_value", "numpy_array_init", **values)
 
 
 class BilinearInitializer(Initializer):

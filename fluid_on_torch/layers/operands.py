@@ -14,7 +14,6 @@ from fluid_on_torch.framework.checks import INTEGERS
 
 WIDE = ("float32", "float64", *INTEGERS)
 """The dtypes of 32 and 64 bits."""
-_LITERALS = {"bool": "bool_values", "float64": "fp64_values", "int64": "int64_values"}
 
 
 def require(condition: Any, message: str) -> None:
@@ -52,15 +51,6 @@ def constant_attributes(value: Any, dtype: DTypeLike) -> dict[str, Any]:
         value = value.item()
     exact = int(value) if dtype_name(dtype) in INTEGERS else float(value)
     return {"value": float(value), "str_value": str(exact)}
-
-
-def literal_attributes(array: np.ndarray, dtype: str) -> dict[str, Any]:
-    """An array as the `shape` and the values of an `assign_value` op."""
-    if "complex" in dtype:
-        raise TypeError(f"an array of {dtype} can't be stored in a Program")
-    name = _LITERALS.get(dtype) or ("fp32_values" if "float" in dtype else "int32_values")
-    values = array.astype(dtype).ravel()
-    return {"shape": list(array.shape), name: values if mode.eager else values.tolist()}
 
 
 def int32_constant(value: int, name: str | None = None) -> Value:

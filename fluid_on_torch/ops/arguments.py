@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from fluid_on_torch.ops.shapes import Meta, Shape
+from fluid_on_torch.ops.shapes import Meta, Shape, axis_of
 
 
 def given_integers(attribute: Sequence[int], whole: Tensor | None, items: list[Tensor] | None = None) -> Sequence[int]:
@@ -21,3 +21,9 @@ def declared_integers(attribute: Sequence[int], whole: Meta | None, items: list[
     if whole is not None:
         return (-1,) * abs(whole.shape[0] if whole.shape else 1)
     return (-1,) * len(items) if items and len(items) != len(attribute) else tuple(attribute)
+
+
+def resized(shape: Shape, axis: int, sizes: Shape) -> Shape:
+    """`shape`, with the size of one axis replaced by any number of sizes."""
+    axis = axis_of(axis, len(shape))
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])

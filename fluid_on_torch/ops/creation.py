@@ -131,6 +131,17 @@ def fill(*, value: Floats, shape: Ints, dtype: int = 5, device: torch.device) ->
     return _from_values(value, shape, dtype, device)
 
 
+def literal_attributes(array: np.ndarray, dtype: str) -> dict[str, Any]:
+    """An array as the `shape` and the values of an `assign_value` op of this dtype."""
+    if "complex" in dtype:
+        raise TypeError(f"an array of {dtype} can't be stored in a Program")
+    stored = dtype if dtype in ("bool", "float64", "int64") else "float32" if "float" in dtype else "int32"
+    return {
+        "shape": list(array.shape),
+        f"{stored.replace('float', 'fp')}_values": array.astype(stored).ravel().tolist(),
+    }
+
+
 @op("assign_value", shape=lambda shape: shape, **SOURCE)
 def assign_value(
     *,

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.dtypes import VarType
-from fluid_on_torch.ops import Ints, Meta, Shape, SparseRows, agree, axis_of, op, rows
+from fluid_on_torch.ops import Ints, Meta, Shape, SparseRows, agree, axis_of, broadcast, op, rows
 from fluid_on_torch.ops.arguments import given_integers
+from fluid_on_torch.ops.registry import LoDSource
 
 
 def _common_shape(shapes: list[Shape], rule: str) -> Shape:
@@ -18,19 +19,19 @@ def _common_shape(shapes: list[Shape], rule: str) -> Shape:
     return tuple(map(max, zip(*shapes)))
 
 
-def _concat_shape(X: list[Meta], AxisTensor: Meta | None, axis: int) -> Meta:
-    shapes = [meta.shape for meta in X if meta.shape] or [()]  # Some variables declare no shape.
+def _concat_shape(X: list[Meta], AxisTensor: Meta | None, axis: int) -> Shape:
+    shapes = [meta.shape for meta in X]
     if AxisTensor is not None or not shapes[0]:
-        return Meta((-1,) * len(shapes[0]), lod_level=X[0].lod_level)
+        return (-1,) * len(shapes[0])
     axis = axis_of(axis, len(shapes[0]))
     rule = f"the inputs must agree on every axis but {axis}, got {[list(shape) for shape in shapes]}"
     shape = list(_common_shape([(*shape[:axis], -1, *shape[axis + 1 :]) for shape in shapes], rule))
-    if len(shapes) == len(X) and min(sizes := [own[axis] for own in shapes]) >= 0:
+    if min(sizes := [own[axis] for own in shapes]) >= 0:
         shape[axis] = sum(sizes)
-    return Meta(tuple(shape), lod_level=X[0].lod_level)
+    return tuple(shape)
 
 
-@op("concat", shape=_concat_shape, grad=("X",), only={"use_quantizer": False})
+@op("concat", shape=_concat_shape, lod=LoDSource("X", joins_rows=True), grad=("X",), only={"use_quantizer": False})
 def concat(X: list[Tensor], AxisTensor: Tensor | None = None, *, axis: int = 0) -> Tensor:
     """The inputs end to end along an axis."""
     return torch.cat(X, axis if AxisTensor is None else int(AxisTensor))
@@ -82,7 +83,7 @@ def _stack_shape(X: list[Meta], axis: int) -> Shape:
     return (*shape[:axis], len(X), *shape[axis:])
 
 
-@op("stack", outputs="Y", shape=_stack_shape, lod=None, grad_reads=())
+@op("stack", outputs="Y", shape=_stack_shape, lod=rows("X"), grad_reads=())
 def stack(X: list[Tensor], *, axis: int = 0) -> Tensor:
     """The inputs side by side along a new axis."""
     return torch.stack(X, axis)
@@ -147,6 +148,12 @@ def partial_sum(X: list[Tensor], *, start_index: int = 0, length: int = -1) -> T
 def meshgrid(X: list[Tensor]) -> list[Tensor]:
     """For n vectors, n grids: in the i-th, the i-th vector runs along axis i."""
     return list(torch.meshgrid(X, indexing="ij"))
+
+
+@op("broadcast_tensors", shape=lambda X: [functools.reduce(broadcast, (meta.shape for meta in X))] * len(X), lod=None)
+def broadcast_tensors(X: list[Tensor]) -> list[Tensor]:
+    """The inputs, broadcast to one shape."""
+    return list(torch.broadcast_tensors(*X))
 
 
 @op("merge_selected_rows", shape=lambda X: X._replace(kind=VarType.SELECTED_ROWS), lod=None, grad=False)

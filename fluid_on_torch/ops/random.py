@@ -201,7 +201,7 @@ def _random_crop_shapes(X: Meta, shape: Ints) -> dict[str, Shape | Meta]:
     return {"Out": (*X.shape[:kept], *shape), "SeedOut": _ONE_INT64}
 
 
-@op("random_crop", outputs=("Out", "SeedOut"), shape=_random_crop_shapes, **SOURCE)
+@op("random_crop", outputs=("Out", "SeedOut"), shape=_random_crop_shapes, may_be_unset=("Seed",), **SOURCE)
 def random_crop(X: Tensor, Seed: Tensor | None = None, *, shape: Ints, startup_seed: int = 0) -> tuple[Tensor, Tensor]:
     """A window of `shape` from the last axes, placed anew for each item; and the seed for the next run."""
     _random_crop_shapes(Meta(X.shape), shape)
@@ -220,6 +220,7 @@ def random_crop(X: Tensor, Seed: Tensor | None = None, *, shape: Ints, startup_s
     shape=lambda X: {"Out": X, "ShuffleIdx": Meta((-1,), torch.int64), "SeedOut": _ONE_INT64},
     grad=("X",),
     grad_reads=("ShuffleIdx",),
+    may_be_unset=("Seed",),
 )
 def shuffle_batch(X: Tensor, Seed: Tensor | None = None, *, startup_seed: int = 0) -> tuple[Tensor, Tensor, Tensor]:
     """The rows of X [..., width] in random order, where each went, and the seed for the next run."""

@@ -54,11 +54,13 @@ class LoDSource(NamedTuple):
     """The input slot whose LoD an output takes. With `if_rows_kept`, it does so only if the rows still fit.
 
     `unless` names the attribute values for which a Program shares nothing, even if the rows happen to fit.
+    With `joins_rows`, an op whose `axis` is 0 gives the sequences of all the slot's variables, one after the other.
     """
 
     slot: str
     if_rows_kept: bool = False
     unless: Callable[[Mapping[str, Any]], bool] | None = None
+    joins_rows: bool = False
 
 
 def rows(slot: str) -> LoDSource:
@@ -80,6 +82,7 @@ class OpDef:
     sparse_grad: tuple[str, str] | None = None
     unused: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
+    may_be_unset: tuple[str, ...] = ()
     untouched: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
     ignore: tuple[str, ...] = ()
     only: Mapping[str, Any] = field(default_factory=dict)
@@ -194,6 +197,7 @@ def op(*types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -> C
     sparse_grad: (slot, attribute): that input's gradient is SparseRows when the attribute is true.
     carried:     output slots whose earlier value the kernel takes, as an input of the same name.
     untouched:   gives, for an op's attributes, the outputs that merely repeat an input, and those inputs.
+    may_be_unset: input slots that arrive as None if their variable has no value yet.
     ignore:      attributes that Paddle declares and that can't change the result.
     only:        attributes that Paddle declares and that we support at one value alone.
     random:      it draws from torch's generator.

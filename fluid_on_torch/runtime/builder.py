@@ -172,7 +172,8 @@ class Builder:
         step = Step(definition.kernel, {}, {}, definition.keywords(op._attrs), op=op, definition=definition)
         for name, slot in definition.inputs.items():
             carried = name in definition.carried
-            nodes = [self.read(item, carried) for item in (outputs if carried else inputs).get(name, ())]
+            optional = carried or name in definition.may_be_unset
+            nodes = [self.read(item, optional) for item in (outputs if carried else inputs).get(name, ())]
             if not (nodes or slot.optional or slot.many):
                 raise ValueError(f"the input {name} is required")
             step.inputs[name] = nodes if slot.many and (nodes or not slot.optional) else nodes[0] if nodes else None
@@ -199,6 +200,9 @@ class Builder:
             if source.unless and source.unless(step.keywords):
                 continue
             lod = next((node.lod for node in nodes_in(step.inputs[source.slot])), None)
+            if lod is not None and source.joins_rows and not (step.keywords.get("axis") or step.inputs["AxisTensor"]):
+                lods = [node.lod for node in nodes_in(step.inputs[source.slot])]
+                lod = None if None in lods else self.add(Step(primitives.joined_lod, {"L": lods}, {"Out": Node("lod")}))
             for node in nodes_in(step.outputs[output]):
                 node.lod = lod
                 if lod is not None and source.if_rows_kept:
