@@ -86,7 +86,7 @@ class Builder:
     def load(self, name: str, optional: bool) -> Node:
         variable = self.block._find_var_recursive(name)
         missing = None
-        if not optional and (variable is None or variable.type != VarType.LOD_TENSOR_ARRAY):
+        if not optional and (variable is None or variable.type not in (VarType.LOD_TENSOR_ARRAY, VarType.RAW)):
             stored = variable is not None and variable.persistable
             advice = "run the startup program or load it first, in this Scope" if stored else "feed it"
             missing = f"the variable {name} is not initialized: {advice}"
