@@ -12,7 +12,9 @@ from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant
-from fluid_on_torch.layers.operands import frozen, literal_attributes, require
+from fluid_on_torch.layers.operands import frozen, require
+from fluid_on_torch.ops.creation import literal_attributes
+from fluid_on_torch.ops.dialects import in_dialect
 
 __all__ = [
     "abs", "acos", "asin", "atan", "brelu", "ceil", "cos", "elu", "erf", "exp", "floor", "gelu", "hard_shrink",
@@ -88,7 +90,7 @@ def gelu(x: Value, approximate: bool = False) -> Value:
 
 def leaky_relu(x: Value, alpha: float = 0.02, name: str | None = None) -> Value:
     """x where it is positive, else alpha · x."""
-    return _activation("leaky_relu", x, name, alpha=alpha)
+    return _activation("leaky_relu", x, name, alpha=alpha, **in_dialect("leaky_relu"))
 
 
 def relu6(x: Value, threshold: float = 6.0, name: str | None = None) -> Value:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit, mode, unique_name
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
 from fluid_on_torch.layers.helper import LayerHelper, activate
 from fluid_on_torch.layers.operands import frozen, require
+from fluid_on_torch.ops.dialects import in_dialect
 
 __all__ = [
     "addcmul", "cast", "clamp", "clip", "clip_by_norm", "elementwise_add", "elementwise_div", "elementwise_floordiv",
@@ -34,9 +34,7 @@ def _elementwise(op_type: str, formula: str) -> Callable[..., Value]:
             require(x is not None and y is not None, f"{op_type}: x and y must be Variables, got None")
             check_variable_and_dtype(x, "x", NUMBERS, op_type)
             check_variable_and_dtype(y, "y", NUMBERS, op_type)
-        if op_type == "elementwise_mod" and dialect.current().name != "1.8":
-            return _emit_activated(op_type, act, name, X=x, Y=y, axis=axis, floored=True)
-        return _emit_activated(op_type, act, name, X=x, Y=y, axis=axis)
+        return _emit_activated(op_type, act, name, X=x, Y=y, axis=axis, **in_dialect(op_type))
 
     layer.__name__ = layer.__qualname__ = op_type
     layer.__doc__ = f"{formula}. The operand of lower rank starts at `axis` of the other; -1 lines up their ends."
@@ -51,7 +49,7 @@ elementwise_max = _elementwise("elementwise_max", "The greater of x and y")
 elementwise_min = _elementwise("elementwise_min", "The lesser of x and y")
 elementwise_pow = _elementwise("elementwise_pow", "x to the power y")
 elementwise_mod = _elementwise("elementwise_mod", "The remainder of x / y")
-elementwise_floordiv = _elementwise("elementwise_floordiv", "x / y, rounded towards zero")
+elementwise_floordiv = _elementwise("elementwise_floordiv", "x / y, rounded towards zero (down in the 2.6 dialect)")
 
 
 def scale(

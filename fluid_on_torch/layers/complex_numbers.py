@@ -8,7 +8,7 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value
-from fluid_on_torch.framework.complex_variable import ComplexVariable
+from fluid_on_torch.framework.complex import ComplexVariable
 
 __all__ = [
     "elementwise_add", "elementwise_div", "elementwise_mul", "elementwise_sub", "kron", "matmul", "reshape", "sum",

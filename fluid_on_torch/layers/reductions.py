@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
-from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
+from fluid_on_torch.ops.dialects import in_dialect
 
 __all__ = [
     "cumsum", "l2_normalize", "logsumexp", "mean", "reduce_all", "reduce_any", "reduce_max", "reduce_mean",
@@ -16,16 +16,12 @@ __all__ = [
 Axes = int | Sequence[int] | None
 
 
-def _zero_dim() -> bool | None:
-    return dialect.current().zero_dim_scalars or None
-
-
 def _reduction(op_type: str, result: str, dtypes: Collection[str] = NUMBERS) -> Callable[..., Value]:
     def layer(input: Value, dim: Axes = None, keep_dim: bool = False, name: str | None = None) -> Value:
         check_variable_and_dtype(input, "input", dtypes, op_type)
         axes = [] if dim is None else list(dim) if isinstance(dim, Sequence) else [dim]
         return emit(
-            op_type, X=input, dim=axes or [0], keep_dim=keep_dim, reduce_all=not axes, zero_dim=_zero_dim(), name=name
+            op_type, X=input, dim=axes or [0], keep_dim=keep_dim, reduce_all=not axes, name=name, **in_dialect(op_type)
         )
 
     layer.__name__ = layer.__qualname__ = op_type
@@ -45,7 +41,7 @@ reduce_any = _reduction("reduce_any", "Whether any element is true", ["bool"])
 def mean(x: Value, name: str | None = None) -> Value:
     """The mean of all elements."""
     check_variable_and_dtype(x, "x", FLOATS, "mean")
-    return emit("mean", X=x, zero_dim=_zero_dim(), name=name)
+    return emit("mean", X=x, name=name, **in_dialect("mean"))
 
 
 def logsumexp(

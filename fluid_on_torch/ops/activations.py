@@ -73,9 +73,9 @@ def gelu(X: Tensor, *, approximate: bool = False) -> Tensor:
 
 
 @op("leaky_relu", shape=SAME, grad_reads=("Out",))
-def leaky_relu(X: Tensor, *, alpha: float = 0.02) -> Tensor:
-    """x where it is positive, else alpha · x."""
-    return functional.leaky_relu(X, alpha)
+def leaky_relu(X: Tensor, *, alpha: float = 0.02, by_sign: bool = False) -> Tensor:
+    """max(x, alpha · x). With `by_sign` (as from Paddle 2.0) an alpha above 1 also applies to the negative side."""
+    return functional.leaky_relu(X, alpha) if alpha <= 1 or by_sign else torch.where(X > 0, alpha * X, X)
 
 
 @op("relu6", shape=SAME, grad_reads=("Out",))

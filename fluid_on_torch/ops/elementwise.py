@@ -59,6 +59,9 @@ def elementwise_add(X: Tensor, Y: Tensor, *, axis: int = -1) -> Tensor:
     return torch.add(*aligned(X, Y, axis))
 
 
+_arithmetic("grad_add", grad=False)(elementwise_add)
+
+
 @_arithmetic("elementwise_sub")
 def elementwise_sub(X: Tensor, Y: Tensor, *, axis: int = -1) -> Tensor:
     """X - Y."""
@@ -112,9 +115,9 @@ def elementwise_mod(X: Tensor, Y: Tensor, *, axis: int = -1, floored: bool = Fal
 
 
 @_arithmetic("elementwise_floordiv", grad=False)
-def elementwise_floordiv(X: Tensor, Y: Tensor, *, axis: int = -1) -> Tensor:
-    """X / Y rounded towards zero, despite the name."""
-    return torch.div(*aligned(X, Y, axis), rounding_mode="trunc")
+def elementwise_floordiv(X: Tensor, Y: Tensor, *, axis: int = -1, floored: bool = False) -> Tensor:
+    """X / Y rounded towards zero, despite the name, unless `floored` (as in Paddle 2.6)."""
+    return torch.div(*aligned(X, Y, axis), rounding_mode="floor" if floored else "trunc")
 
 
 def _with_axis(op_type: str, function: Binary) -> Any:
@@ -134,7 +137,6 @@ for _type, _function in {
     "elementwise_fmax": torch.fmax,
     "elementwise_fmin": torch.fmin,
     "elementwise_heaviside": _heaviside,
-    "grad_add": torch.add,
 }.items():
     _arithmetic(_type)(_with_axis(_type, _function))
 

@@ -167,7 +167,19 @@ def flow_of_solution(X: Tensor, Y: Tensor) -> Tensor:
     return X.flatten(2) @ Y.flatten(2).transpose(1, 2) / (X.shape[2] * X.shape[3])
 
 
-@op("einsum", unused=("InnerCache?", "XShape?"), lod=None)
+def _einsum_shape(Operands: list[Meta], equation: str, zero_dim: bool) -> Shape:
+    terms, arrow, result = equation.replace(" ", "").replace("...", ".").partition("->")
+    sizes: dict[str, Shape] = {".": ()}
+    for term, operand in zip(terms.split(","), Operands, strict=True):
+        rest = operand.shape
+        for letter in term:
+            count = len(operand.shape) - len(term) + 1 if letter == "." else 1
+            sizes[letter], rest = broadcast(sizes.get(letter, ()), rest[:count]), rest[count:]
+    kept = result if arrow else [".", *sorted(name for name in sizes if name != "." and terms.count(name) == 1)]
+    return tuple(size for letter in kept for size in sizes[letter]) or scalar_shape(zero_dim)
+
+
+@op("einsum", shape=_einsum_shape, unused=("InnerCache?", "XShape?"), lod=None)
 def einsum(Operands: list[Tensor], *, equation: str, zero_dim: bool = False) -> Tensor:
     """A sum of products in Einstein's notation."""
     out = torch.einsum(equation, *Operands)

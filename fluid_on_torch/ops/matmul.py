@@ -7,7 +7,6 @@ from torch import Tensor
 
 from fluid_on_torch.ops import Meta, Shape, broadcast, op, product
 from fluid_on_torch.ops.gemm import affine
-from fluid_on_torch.ops.gemm import affine
 
 # Set only by Paddle's oneDNN passes, for int8 kernels. At these values they do nothing.
 _MUL_UNQUANTIZED = {"scale_x": 1.0, "scale_y": [1.0], "scale_out": 1.0, "force_fp32_output": False}

@@ -78,7 +78,7 @@ CASES += [
     Case("elementwise_min", "ties", X=TIES, Y=TIES[0]),
     Case("elementwise_div", "integers", **SIGNED),
     Case("elementwise_floordiv", "integers", **SIGNED),
-    Case("elementwise_floordiv", "later", api="2.6", **SIGNED),
+    Case("elementwise_floordiv", "later", api="2.6", floored=True, **SIGNED),
     Case("elementwise_mod", "integers", **SIGNED),
     Case("elementwise_mod", "later", api="2.6", floored=True, **SIGNED),
     Case("elementwise_mod", "floats", X=floats(6, low=-5, high=5), Y=np.array([2, -2, 2, -2, 1.5, -1.5], "float32")),

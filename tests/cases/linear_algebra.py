@@ -48,7 +48,7 @@ CASES = [
     Case("kron", "ranks", X=floats(2, 3), Y=floats(2, 1, 2)),
     Case("trace", "matrix", Input=floats(3, 3)),
     Case("trace", "offset", Input=floats(3, 2, 4), offset=1, dim1=0, dim2=2),
-    Case("trace", "later", Input=floats(3, 2, 4), offset=-1, axis1=2, axis2=0, **LATER),
+    Case("trace", "later", Input=floats(3, 2, 4), offset=-1, axis1=0, axis2=2, **LATER),
     Case("squared_l2_distance", "one_row", X=floats(3, 2, 2), Y=floats(1, 2, 2), outputs=("Out", "sub_result")),
     Case("cos_sim", "rows", X=floats(3, 4), Y=floats(3, 4), outputs=("Out", "XNorm", "YNorm")),
     Case("cos_sim", "one_row", X=floats(3, 2, 2), Y=floats(1, 2, 2)),

@@ -1,3 +1,4 @@
 """The layers of `fluid.contrib`, a file per family."""
 
 from fluid_on_torch.contrib.layers.fused import *
+from fluid_on_torch.contrib.layers.matching import *
