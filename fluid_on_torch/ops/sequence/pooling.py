@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fluid_on_torch.ops import Long, Meta, Ragged, Shape, like, op, product
-from fluid_on_torch.ops.segments import Segments, check_range, segments_of
+from fluid_on_torch.ops.dense import look_up
+from fluid_on_torch.ops.segments import Segments, segments_of
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -118,8 +118,4 @@ def fused_embedding_seq_pool(W: Tensor, Ids: Ragged, *, padding_idx: Long = -1, 
     """The sum of the rows of W that each sequence of Ids [rows, ..., 1] names, as [sequences, ... * width]."""
     batch = segments_of(Ids, "Ids")
     ids = Ids.data.reshape(batch.rows, math.prod(Ids.data.shape[1:]))
-    check_range(ids, len(W), "Ids")
-    vectors = F.embedding(ids, W, sparse=is_sparse)
-    if padding_idx != -1:
-        vectors = vectors.masked_fill((ids == padding_idx).unsqueeze(-1), 0)
-    return segment_sum(vectors.flatten(1), batch)
+    return segment_sum(look_up(W, ids, padding_idx, is_sparse).flatten(1), batch)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fluid_on_torch.ops import Ints, Meta, Ragged, Shape, agree, like, op, product
+from fluid_on_torch.ops.gemm import affine
 from fluid_on_torch.ops.segments import Segments, host_integers, index_tensor, offsets_from, segments_of
 from fluid_on_torch.ops.sequence.layout import one_per_row
 
@@ -55,7 +56,7 @@ def sequence_conv(
     padding = PaddingData if paddingTrainable else x.new_zeros(margins)
     if padding is None or padding.shape != margins:
         raise ValueError(f"trainable padding needs PaddingData of the shape {list(margins)}")
-    return _windows(x, batch, contextStart, contextLength, padding).flatten(1) @ Filter
+    return affine(_windows(x, batch, contextStart, contextLength, padding).flatten(1), Filter)
 
 
 @op(
