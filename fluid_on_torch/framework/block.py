@@ -130,7 +130,26 @@ class Block:
         slots = {key: kwargs.get(key) or {} for key in ("inputs", "outputs", "attrs")}
         if mode.eager:
             return eager.trace_op(op_type, slots["inputs"], slots["outputs"], slots["attrs"], stop_gradient)
+        for given in (*slots["inputs"].values(), *slots["outputs"].values()):
+            for value in given if isinstance(given, (list, tuple)) else [given]:
+                if isinstance(value, eager.VarBase):
+                    self.program.global_block()._capture(value)
         return self._place_op(index, Operator(self, None, op_type, **slots))
+
+    def _capture(self, tensor: eager.VarBase) -> None:
+        """Declare an eager tensor that a static op uses, such as a Layer's weight. `_captured` leads back to it."""
+        earlier = getattr(self.vars.get(tensor.name), "_captured", None)
+        if earlier is tensor:
+            return
+        if earlier is not None:  # Two guards give out the same names.
+            tensor.name = f"{tensor.name}_{len(self.vars)}"
+        declared: Any = {"name": tensor.name, "shape": tensor.shape, "dtype": tensor.dtype, "persistable": True}
+        if tensor.is_parameter:
+            settings = {key: getattr(tensor, key) for key in ("trainable", "optimize_attr", "regularizer")}
+            variable: Variable = Parameter(self, **declared, **settings)
+        else:
+            variable = Variable(self, **declared)
+        variable.stop_gradient, variable._captured = tensor.stop_gradient, tensor
 
     _insert_op_without_sync = _insert_op
 

@@ -11,6 +11,8 @@ from fluid_on_torch.core.places import as_place, device_of
 
 eager = dialect.current().starts_in_dygraph
 """True in dygraph mode."""
+training = True
+"""False once any Layer's `eval` was called, until a `train`. In 1.8 `no_grad` clears it too, and it stops recording."""
 place = as_place(None)
 device = device_of(place)
 """Where eager ops create their tensors."""

@@ -158,13 +158,19 @@ def partial_gradients(
     blocked: Sequence[VarBase],
     retain_graph: bool,
     create_graph: bool,
+    allow_unused: bool,
 ) -> list[Any]:
     """The gradients of `inputs`, or None where none arrives. Nothing flows through `blocked`, and nothing is stored."""
     pairs = [(y._data, _seed(y._data, seed)) for y, seed in zip(outputs, seeds) if not y.stop_gradient]
     wanted = [x._data for x in inputs if x._value().requires_grad]
-    if not pairs or not wanted:
-        return [None] * len(inputs)
+    roots, starts = [y for y, _ in pairs], [seed for _, seed in pairs]
     with _blocked([x._data for x in blocked]):
-        found = iter(_run([y for y, _ in pairs], [seed for _, seed in pairs], retain_graph, create_graph, wanted))
-    gradients = [next(found) if x._data.requires_grad else None for x in inputs]
+        found = iter(_run(roots, starts, retain_graph, create_graph, wanted) if roots and wanted else ())
+    gradients = [next(found, None) if x._data.requires_grad else None for x in inputs]
+    for index, gradient in enumerate(gradients):
+        if gradient is None and not allow_unused:
+            raise InvalidArgumentError(
+                f"grad: no gradient reaches input {index}, which is unused or has stop_gradient set. "
+                "Pass allow_unused=True to get None for it"
+            )
     return [None if gradient is None else as_value(gradient) for gradient in gradients]

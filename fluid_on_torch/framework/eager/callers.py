@@ -12,6 +12,7 @@ Reading the OpDef on every call would cost more than a small kernel does. For `r
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -112,7 +113,7 @@ def _failure(definition: OpDef, error: Exception, inputs: Sequence[Any]) -> Exce
     return op_failure(definition.type, error, shown, ())
 
 
-def _finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | None:
+def finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | None:
     """An output, with all the care that the written-out path skips when it sees no need."""
     if isinstance(value, Tensor):
         for given in inputs:
@@ -156,7 +157,7 @@ _HELPERS = {
     "_attribute": _attribute,
     "_check_others": _check_others,
     "_failure": _failure,
-    "_finish": _finish,
+    "_finish": finish,
     "_lod_if_rows_kept": _lod_if_rows_kept,
     # An attribute may have the name of a builtin.
     **{f"_{builtin.__name__}": builtin for builtin in (type, int, bool, str, float, list, map, len)},
@@ -188,11 +189,15 @@ def _setting(definition: OpDef, name: str, constants: dict[str, Any]) -> str:
     return f"{parameter}={' else '.join(choices)}"
 
 
+def _local(slot: str) -> str:
+    return "_" + re.sub(r"\W", "_", slot)
+
+
 def _output(definition: OpDef, name: str) -> list[str]:
     """The lines that turn the kernel's `_<name>` into `_<name>_out`."""
     if name not in definition.outputs:
-        return [f"_{name}_out = _VarBase()"]
-    slot, value, out, lines = definition.outputs[name], f"_{name}", f"_{name}_out", []
+        return [f"{_local(name)}_out = _VarBase()"]
+    slot, value, out, lines = definition.outputs[name], _local(name), f"{_local(name)}_out", []
     slots = definition.inputs.values()
     inputs = "(" + "".join(f"{'*' * given.many}{given.name}, " for given in slots) + ")"
     lod = "()"
@@ -242,12 +247,12 @@ def write_caller(definition: OpDef, outputs: str | tuple[str, ...] | None) -> Ca
     supplied = {"device": "_mode.device", "wanted": "_wanted", "scope": "None", "operator": "None"}
     arguments = [value for _, value in operands] + settings + [f"{n}={supplied[n]}" for n in definition.supplied]
     parameters = [*definition.inputs, *(keyword(definition, name) for name in definition.attributes)]
-    results = "".join(f"_{name}_out, " for name in asked)
+    results = "".join(f"{_local(name)}_out, " for name in asked)
     body = [
         "if _others: _check_others(_definition, _others)",
         *(check for check, _ in operands),
         "try:",
-        f"    {', '.join(f'_{name}' for name in definition.outputs) or '_'} = _kernel({', '.join(arguments)})",
+        f"    {', '.join(map(_local, definition.outputs)) or '_'} = _kernel({', '.join(arguments)})",
         "except Exception as _error:",
         f"    raise _failure(_definition, _error, [{', '.join(definition.inputs)}]) from _error",
         *(line for name in asked for line in _output(definition, name)),

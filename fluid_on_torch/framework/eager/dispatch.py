@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import tensors_in
+from fluid_on_torch.framework import mode
 from fluid_on_torch.framework.eager.callers import cut, keyword, listed, write_caller
 from fluid_on_torch.framework.eager.tensor import VarBase
-from fluid_on_torch.framework.eager.tracer import state
 from fluid_on_torch.ops import registry
 from fluid_on_torch.ops.attributes import coerce
 from fluid_on_torch.ops.registry import OpDef
 
+_EVAL_STOPS_RECORDING = dialect.current().name == "1.8"
 Outputs = dict[str, Any]
 """By slot: an eager tensor, a list of them, or None."""
 
@@ -61,6 +63,11 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
         interceptors.remove(interceptor)
 
 
+def recording() -> bool:
+    """Whether ops are now recorded for gradients."""
+    return torch.is_grad_enabled() and (mode.training or not _EVAL_STOPS_RECORDING)
+
+
 _caller = functools.cache(write_caller)
 
 
@@ -69,7 +76,7 @@ def run(
 ) -> Any:
     """What `emit` does in dygraph mode."""
     if not (into or interceptors or FLAGS["FLAGS_check_nan_inf"]):
-        if not (stop_gradient or state.frozen):
+        if not (stop_gradient or (_EVAL_STOPS_RECORDING and not mode.training)):
             return _caller(definition, outputs)(**arguments)
         return _unrecorded(_caller(definition, outputs), **arguments)
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
@@ -94,19 +101,21 @@ def trace_op(
 
 
 def _unrecorded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    recording = torch.is_grad_enabled()
+    before = torch.is_grad_enabled()
     torch._C._set_grad_enabled(False)
     try:
         return function(*arguments, **keywords)
     finally:
-        torch._C._set_grad_enabled(recording)
+        torch._C._set_grad_enabled(before)
 
 
 def _dispatch(call: Call, stop_gradient: bool) -> Outputs:
     proceed: Callable[[Call], Outputs] = _carry_out
     for interceptor in reversed(interceptors):
         proceed = functools.partial(_through, interceptor, proceed)
-    return _unrecorded(proceed, call) if stop_gradient or state.frozen else proceed(call)
+    return (
+        _unrecorded(proceed, call) if stop_gradient or (_EVAL_STOPS_RECORDING and not mode.training) else proceed(call)
+    )
 
 
 def _through(interceptor: Interceptor, proceed: Callable[[Call], Outputs], call: Call) -> Outputs:
@@ -116,7 +125,7 @@ def _through(interceptor: Interceptor, proceed: Callable[[Call], Outputs], call:
 def _carry_out(call: Call) -> Outputs:
     definition, arguments, targets = call
     if definition.update_group is not None and _updates_itself(call):
-        _update_in_place(definition, [{slot: given[0] for slot, given in call.inputs.items()}], call.attrs)
+        _update_in_place(call)
         written = dict(targets)
     else:
         if definition.carried:
@@ -161,28 +170,16 @@ def _writable(tensor: VarBase) -> Any:
     return tensor._data.data if isinstance(tensor._data, Tensor) else tensor._data
 
 
-def _update_in_place(definition: OpDef, group: Sequence[Mapping[str, VarBase]], attrs: Mapping[str, Any]) -> None:
+def _update_in_place(call: Call) -> None:
+    definition, attrs = call.definition, call.attrs
+    slots = {
+        slot: [_writable(given[0]) if slot in definition.state else cut(given[0]._data)]
+        for slot, given in call.inputs.items()
+    }
     try:
-        stored = {
-            name: coerce(default if attrs.get(name) is None else attrs[name], kind)
-            for name, (_, kind, default) in definition.attributes.items()
-            if attrs.get(name) is not None or default not in (None, registry.REQUIRED)
-        }
-        slots = {
-            slot: [_writable(each[slot]) if slot in definition.state else cut(each[slot]._data) for each in group]
-            for slot in group[0]
-        }
-        definition.update_group(**slots, **definition.keywords({**attrs, **stored}))  # type: ignore[misc]
+        for name, (_, kind, default) in definition.attributes.items():
+            if (value := attrs.get(name, default)) is not None and value is not registry.REQUIRED:
+                attrs[name] = coerce(value, kind)
+        definition.update_group(**slots, **definition.keywords(attrs))  # type: ignore[misc]
     except Exception as error:
         raise op_failure(definition.type, error, [], ()) from error
-
-
-def update(op_type: str, group: Sequence[Mapping[str, VarBase]], attrs: Mapping[str, Any]) -> None:
-    """Run an update op in place on several parameters at once. Each item of `group` has one parameter's slots."""
-    definition = registry.lookup(op_type)
-    if interceptors or FLAGS["FLAGS_check_nan_inf"]:
-        for slots in group:
-            outputs = {output: slots.get(slot) for slot, output in definition.state.items()}
-            trace_op(op_type, slots, outputs, attrs, stop_gradient=True)
-    elif group:
-        _update_in_place(definition, group, attrs)

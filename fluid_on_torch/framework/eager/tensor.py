@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, fr
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
-from fluid_on_torch.core.values import LoD, SparseRows, map_tensors
+from fluid_on_torch.core.values import LoD, SparseRows, describe, map_tensors
 from fluid_on_torch.framework import mode, unique_name
 from fluid_on_torch.framework.eager import autograd
 from fluid_on_torch.framework.eager.autograd import Port
@@ -25,7 +24,6 @@ from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.accumulate import add_all
 
 _IS_1X = dialect.current().name == "1.8"
-_numbers = itertools.count()
 
 
 def _copy(tensor: Tensor) -> Tensor:
@@ -102,7 +100,7 @@ class VarBase(Value):
     @property
     def name(self) -> str:
         if not self._name:
-            self._name = f"generated_{'var' if _IS_1X else 'tensor'}_{next(_numbers)}"
+            self._name = unique_name.generate("generated_var" if _IS_1X else "generated_tensor")
         return self._name
 
     @name.setter
@@ -201,16 +199,16 @@ class VarBase(Value):
         if self._stop is False:
             self.stop_gradient = False
 
+    def _check_fits(self, new: Tensor) -> None:
+        if self._value().shape != new.shape or self._value().dtype != new.dtype:
+            raise AssertionError(f"{self.name} is {describe(self._value())}, so it can't be set to {describe(new)}")
+
     def set_value(self, value: Any) -> None:
         """Overwrite the values with those of an array or a tensor of the same shape and dtype."""
         if not isinstance(value, (np.ndarray, VarBase)):
             raise AssertionError(f"set_value takes a NumPy array or an eager tensor, got {type(value).__name__}")
         old, new = self._value(), value._value() if isinstance(value, VarBase) else from_numpy(value)
-        if old.shape != new.shape or old.dtype != new.dtype:
-            raise AssertionError(
-                f"{self.name} is {NAMES[self.dtype]} {self.shape}, "
-                f"so it can't be set to {NAMES[FROM_TORCH[new.dtype]]} {list(new.shape)}"
-            )
+        self._check_fits(new)
         if self._persistable:
             old.data.copy_(new.detach())
         else:
