@@ -238,7 +238,7 @@ def _output(definition: OpDef, name: str) -> list[str]:
 
 def write_caller(definition: OpDef, outputs: str | tuple[str, ...] | None) -> Callable[..., Any]:
     """A function from `emit`'s arguments to new eager tensors: a tuple of them if `outputs` is one."""
-    if definition.open_schema:
+    if definition.open_schema or not all(map(str.isidentifier, definition.inputs)):
         raise op_failure(definition.type, NotImplementedError("this op needs a static Program"), [], ())
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
     constants = {"_definition": definition, "_kernel": definition.kernel, "_wanted": frozenset(asked)}
