@@ -56,6 +56,22 @@ def lengths_of(offsets: Sequence[int]) -> list[int]:
     return [end - start for start, end in pairwise(offsets)]
 
 
+def cut(value: Ragged, start: int, end: int) -> Ragged:
+    """The outermost sequences from `start` to `end`, or those rows if there is no LoD. It is a view."""
+    levels = []
+    for level in value.lod:
+        levels.append(tuple(offset - level[start] for offset in level[start : end + 1]))
+        start, end = level[start], level[end]
+    return Ragged(value.data[start:end], tuple(levels))
+
+
+def concatenate(values: Sequence[Ragged]) -> Ragged:
+    """The values' rows, and their sequences, one after another."""
+    levels = zip(*(value.lod for value in values))
+    lod = lod_from_lengths([length for own in level for length in lengths_of(own)] for level in levels)
+    return Ragged(torch.cat([value.data for value in values]), lod)
+
+
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
     """Rebuild `value` with `function` applied to the data of every tensor in it, in a fixed order."""
     if isinstance(value, Tensor):

@@ -26,3 +26,8 @@ from fluid_on_torch.layers.random import *
 from fluid_on_torch.layers.gated import *
 from fluid_on_torch.layers.tagging import *
 from fluid_on_torch.layers.sampled import *
+from fluid_on_torch.layers.arrays import *
+from fluid_on_torch.layers.branches import *
+from fluid_on_torch.layers.callbacks import *
+from fluid_on_torch.layers.loops import *
+from fluid_on_torch.layers.step_blocks import *

@@ -226,7 +226,7 @@ class Builder:
         kernel.__name__ = f"{op.type}_op"
         step = Step(
             kernel,
-            {READS: [self.read(name, name in writes) for name in reads]},
+            {READS: [self.read(name, name in writes or not _is_persistable(op, name)) for name in reads]},
             {WRITES: [self.new_node(name, ragged=True) for name in writes]},
             supplied=("scope",),
             ragged_inputs=frozenset([READS]),
@@ -293,6 +293,10 @@ class Builder:
             op=op,
             forward=forward if linked else None,
         )
+
+
+def _is_persistable(op: Operator, name: str) -> bool:
+    return getattr(op._variable(name), "persistable", False)
 
 
 def is_sparse(gradient: Node) -> bool:

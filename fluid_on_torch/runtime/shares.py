@@ -7,15 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from fluid_on_torch.core.errors import InvalidArgumentError
-from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray, lengths_of, lod_from_lengths
-
-
-def _cut(value: Ragged, start: int, end: int) -> Ragged:
-    levels = []
-    for level in value.lod:
-        levels.append(tuple(offset - level[start] for offset in level[start : end + 1]))
-        start, end = level[start], level[end]
-    return Ragged(value.data[start:end], tuple(levels))
+from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray, concatenate, cut
 
 
 def split(value: Ragged, places: int) -> list[Ragged]:
@@ -24,7 +16,7 @@ def split(value: Ragged, places: int) -> list[Ragged]:
     if samples == 0:
         return [value] * places
     width = -(-samples // places)
-    return [value] if samples == 1 else [_cut(value, i, min(i + width, samples)) for i in range(0, samples, width)]
+    return [value] if samples == 1 else [cut(value, i, min(i + width, samples)) for i in range(0, samples, width)]
 
 
 def join(shares: Sequence[Ragged], name: str) -> Ragged:
@@ -38,7 +30,4 @@ def join(shares: Sequence[Ragged], name: str) -> Ragged:
     if len({tensor.shape[1:] for tensor in tensors}) > 1:
         shapes = [list(tensor.shape) for tensor in tensors]
         raise InvalidArgumentError(f"{name} has the shapes {shapes} on its places: fetch it with return_merged=False")
-    levels = zip(*(share.lod for share in shares))
-    return Ragged(
-        torch.cat(tensors), lod_from_lengths([n for own in level for n in lengths_of(own)] for level in levels)
-    )
+    return concatenate([Ragged(tensor, share.lod) for tensor, share in zip(tensors, shares)])

@@ -73,3 +73,4 @@ ROWS["paddle.fluid.layers"] = [
 ROWS |= {f"paddle.fluid.layers.{name}": ROWS["paddle.fluid.layers"] for name in _LAYER_FILES.split()}
 
 ALIASES = {"paddle.base": "paddle.fluid"}
+ROWS["paddle.fluid.layers.control_flow"] = [*ROWS["paddle.fluid.layers"], "layers.arrays", "layers.branches"]
