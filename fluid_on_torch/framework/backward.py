@@ -119,7 +119,10 @@ class _Sweep:
         if outputs:
             if not cotangents.keys().isdisjoint(operands):
                 raise NotImplementedError(f"{op.type}: derivatives beyond the second are not supported")
-            self.plan.append((op, named_by_grad_op(op, operands) | cotangents, outputs))
+            named = named_by_grad_op(op, operands)
+            if op.block is not self.block:  # Only what it names reaches a grad op from outside its block.
+                named |= {slot: list(names) for slot, names in operands.items() if names}
+            self.plan.append((op, named | cotangents, outputs))
 
     def run(self, callbacks: Sequence[Callback] = ()) -> dict[str, Variable]:
         """Append the pass, and return each variable's gradient by the variable's name."""

@@ -48,7 +48,9 @@ def _next_values(body: Callable[..., Any], current: Sequence[Any]) -> Sequence[A
     following = body(*utils.copy_mutable_vars(current))
     following = following if isinstance(following, (list, tuple)) else [following]
     try:
-        utils.assert_same_structure(following, current, check_types=False)
+        # In dygraph mode an array is a list, which may grow, so only the number of values is held.
+        nests = ([None] * len(values) if mode.eager else values for values in (following, current))
+        utils.assert_same_structure(*nests, check_types=False)
     except ValueError as error:
         raise ValueError(f"while_loop: body must return what is nested as loop_vars is: {error}") from None
     return following
