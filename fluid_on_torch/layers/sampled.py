@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.framework import Value
-from fluid_on_torch.framework.checks import FLOATS, check_variable_and_dtype
+from fluid_on_torch.framework.checks import check_variable_and_dtype
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import NumpyArrayInitializer
 from fluid_on_torch.layers.operands import require
@@ -42,7 +42,7 @@ def alias_tables(probabilities: Sequence[float]) -> dict[str, np.ndarray]:
 
 def _scorers(helper: LayerHelper, count: int, input: Value, label: Value) -> tuple[Value, Value | None]:
     """A row of weights, and a bias, for each class or node."""
-    check_variable_and_dtype(input, "input", FLOATS, helper.layer_type)
+    check_variable_and_dtype(input, "input", ("float32", "float64"), helper.layer_type)
     check_variable_and_dtype(label, "label", ("int64",), helper.layer_type)
     weight = helper.create_parameter(helper.param_attr, [count, input.shape[1]], input.dtype)
     return weight, helper.create_parameter(helper.bias_attr, [count, 1], input.dtype, is_bias=True)

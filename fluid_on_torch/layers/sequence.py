@@ -9,6 +9,7 @@ from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, INTEGERS, NUMBERS, check_type, check_variable_and_dtype
 from fluid_on_torch.layers.helper import LayerHelper
+from fluid_on_torch.layers.operands import WIDE
 
 __all__ = [
     "im2sequence",
@@ -182,13 +183,13 @@ def sequence_mask(
 
 def sequence_reverse(x: Value, name: str | None = None) -> Value:
     """Each sequence, back to front."""
-    check_variable_and_dtype(x, "x", (*NUMBERS, "int8", "uint8"), "sequence_reverse")
+    check_variable_and_dtype(x, "x", (*WIDE, "int8", "uint8"), "sequence_reverse")
     return emit("sequence_reverse", X=x, name=name)
 
 
 def lod_reset(x: Value, y: Value | None = None, target_lod: Sequence[int] | None = None) -> Value:
     """`x` with the LoD of `y`; or with one level of offsets: `y`'s values if it has no LoD, or `target_lod`."""
-    check_variable_and_dtype(x, "x", NUMBERS, "lod_reset")
+    check_variable_and_dtype(x, "x", WIDE, "lod_reset")
     if y is not None:
         check_type(y, "y", Value, "lod_reset")
         return emit("lod_reset", X=x, Y=y)
@@ -203,7 +204,7 @@ def lod_append(x: Value, level: Value | Iterable[int]) -> Value:
         raise ValueError("lod_append: x must be a Variable, got None")
     if not isinstance(level, (Value, Iterable)):
         raise ValueError(f"lod_append: level must be a list, a tuple or a Variable, got {type(level).__name__}")
-    check_variable_and_dtype(x, "x", NUMBERS, "lod_append")
+    check_variable_and_dtype(x, "x", WIDE, "lod_append")
     offsets: dict[str, Any] = {"Y": level} if isinstance(level, Value) else {"target_lod": list(level)}
     return emit("lod_reset", X=x, append=True, **offsets, layer="lod_append")
 

@@ -51,6 +51,8 @@ def stack(fluid, mode, gates, layers=1, both_ways=False, lengths=()):
     attrs = {"mode": mode, "input_size": 3, "hidden_size": 2, "num_layers": layers, "is_bidirec": both_ways}
     block.append_op(type="rnn", inputs=inputs, outputs=dict(outputs, Out=results[0], State=results[1:]), attrs=attrs)
     gradients = fluid.gradients(results, [x, *states, *weights], [given(*result.shape) for result in results])
+    if lengths and both_ways:  # Paddle's gradients for the backward direction disregard the lengths in part.
+        gradients = []
     values = fluid.Executor(fluid.CPUPlace()).run(feed=feed, fetch_list=results + gradients)
     return {str(index): value for index, value in enumerate(values)}
 
@@ -91,7 +93,9 @@ CASES = [
     gru("empty_sequences", lengths=[0, 3, 0, 2]),
     gru_unit("plain"),
     gru_unit("origin", Bias=floats(1, 9), origin_mode=True, activation=3, gate_activation=2),
-    rnn("LSTM", "", 4),
+    rnn("LSTM", "", 4, layers=2, both_ways=True),
+    rnn("LSTM", "_lengths", 4, lengths=[2, 4, 1]),
+    rnn("GRU", "_lengths", 3, lengths=[2, 4, 1]),
     rnn("LSTM", "_stacked", 4, layers=2, both_ways=True, lengths=[2, 4, 1]),
     rnn("GRU", "_stacked", 3, layers=2, both_ways=True, lengths=[3, 0, 4]),
     rnn("RNN_TANH", "", 1, layers=2),

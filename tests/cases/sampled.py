@@ -22,7 +22,7 @@ def tree(label, nodes, **arguments):
 
 
 def language_model(fluid, kind, **options):
-    """Lazy Adam shows which rows a sparse gradient has."""
+    """Weight decay shows which rows a sparse gradient has."""
     x, label = fluid.data("x", [None, 3]), fluid.data("label", [None, 1], "int64")
     feed = {"x": np.random.uniform(-1, 1, (3, 3)).astype("float32"), "label": np.array([[2], [9], [5]])}
     if options.get("is_custom"):
@@ -31,10 +31,16 @@ def language_model(fluid, kind, **options):
         feed.update(PATHS)
     hidden = fluid.layers.fc(x, 12 if kind.startswith("sampled") else 2)
     cost = getattr(fluid.layers, kind)(hidden, label, **options)
-    return train(fluid, fluid.layers.mean(cost), feed, [], fluid.optimizer.Adam(0.1, lazy_mode=True))
+    return train(
+        fluid,
+        fluid.layers.mean(cost),
+        feed,
+        [],
+        fluid.optimizer.SGD(0.3, regularization=fluid.regularizer.L2Decay(0.2)),
+    )
 
 
-ZIPF = [weight / 78 for weight in (5, 12, 1, 8, 3, 11, 2, 6, 10, 4, 9, 7)]
+DISTRIBUTION = [weight / 83 for weight in (5, 17, 1, 8, 3, 11, 2, 6, 10, 4, 9, 7)]
 
 CASES = [
     nce("uniform", Label=ints(11, 3, 1), Bias=floats(11, 1), num_neg_samples=120, seed=5),
@@ -56,7 +62,13 @@ CASES = [
     ),
     Scenario(language_model, "nce", kind="nce", num_total_classes=12, num_neg_samples=2, seed=4, is_sparse=True),
     Scenario(
-        language_model, "alias", kind="nce", num_total_classes=12, sampler="custom_dist", custom_dist=ZIPF, seed=6
+        language_model,
+        "alias",
+        kind="nce",
+        num_total_classes=12,
+        sampler="custom_dist",
+        custom_dist=DISTRIBUTION,
+        seed=6,
     ),
     Scenario(language_model, "tree", kind="hsigmoid", num_classes=12),
     Scenario(language_model, "custom_tree", kind="hsigmoid", num_classes=7, is_custom=True, is_sparse=True),

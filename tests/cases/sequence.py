@@ -68,6 +68,7 @@ def nested_pooling(fluid):
 def matching_model(fluid):
     contrib = fluid.contrib.layers
     x, y = (fluid.data(name, [None, 3], lod_level=1) for name in "xy")
+    x.stop_gradient = y.stop_gradient = False  # Paddle crashes without their gradients.
     ids = fluid.data("ids", [None, 1], "int64", lod_level=1)
     grids, _ = contrib.match_matrix_tensor(x, y, 2, act="tanh")
     convolved = contrib.var_conv_2d(grids, x, y, 2, 3, [3, 2], act="sigmoid")
@@ -78,7 +79,12 @@ def matching_model(fluid):
         "y": ragged(fluid, np.random.rand(6, 3).astype("float32"), [4, 2]),
         "ids": ragged(fluid, column(1, 5, 1, 6), [3, 1]),
     }
-    return train(fluid, fluid.layers.mean(fluid.layers.sequence_pool(fluid.layers.lod_reset(best, x), "sum") * bags), feed, [grids, best, bags])
+    return train(
+        fluid,
+        fluid.layers.mean(fluid.layers.sequence_pool(fluid.layers.lod_reset(best, x), "sum") * bags),
+        feed,
+        [grids, best, bags],
+    )
 
 
 GRID = {"ROW": rows(1, lengths=[2, 3]), "COLUMN": rows(1, lengths=[4, 2]), "X": rows(1, lengths=[16, 12])}
@@ -117,7 +123,7 @@ CASES = [
     Case("lod_reset", "append", X=rows(2), target_lod=list(range(9)), append=True),
     Case("sequence_conv", "centred", X=rows(2, lengths=GAPS), Filter=floats(6, 3), contextLength=3, contextStart=-1),
     Case("sequence_conv", "behind", X=rows(2), Filter=floats(4, 3), contextLength=2, contextStart=-1),
-    Case("sequence_conv", "ahead", X=rows(2), Filter=floats(4, 3), contextLength=2, contextStart=2),
+    Case("sequence_conv", "ahead", X=rows(2, lengths=[3, 5]), Filter=floats(4, 3), contextLength=2, contextStart=2),
     Case("sequence_conv", "trained_padding", PaddingData=floats(2, 2), contextStart=-1, **TRAINABLE),
     Case("sequence_conv", "trained_padding_ahead", PaddingData=floats(4, 2), contextStart=2, **TRAINABLE),
     Case("row_conv", "sequences", X=rows(2), Filter=floats(3, 2)),
@@ -127,7 +133,7 @@ CASES = [
         "im2sequence",
         "real_sizes",
         X=floats(2, 1, 4, 5),
-        Y=np.array([[7, 6], [4, 10]], "float32"),
+        Y=np.array([[7, 6], [4, 13]], "float32"),
         kernels=[2, 2],
         out_stride=[2, 2],
         grad_of=(),  # Paddle's gradient disregards Y.

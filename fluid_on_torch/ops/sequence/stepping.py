@@ -13,6 +13,7 @@ from fluid_on_torch.ops.segments import TimeMajor
 
 _aten = torch.ops.aten
 _MINUS_ONE = torch.tensor(-1.0, device="cpu")
+_SIGMOID_RANGE = (-40.0, 13.0)  # In Paddle's recurrences a gate never quite closes, nor loses all its gradient.
 _LEAST_FOR_SIGMOID = 2048
 _LEAST_FOR_ONEDNN = 600_000
 
@@ -39,7 +40,7 @@ ACTIVATIONS = {
     "identity": Activation(lambda x: x, lambda x, out: out.copy_(x), lambda factor, y, out: out.copy_(factor)),
     "sigmoid": Activation(
         torch.sigmoid,
-        lambda x, out: torch.sigmoid(x, out=out),
+        lambda x, out: torch.clamp(x, *_SIGMOID_RANGE, out=out).sigmoid_(),
         lambda factor, y, out: _aten.sigmoid_backward.grad_input(factor, y, grad_input=out),
     ),
     "tanh": Activation(

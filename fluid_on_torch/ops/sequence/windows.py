@@ -111,15 +111,18 @@ def im2sequence(
     In a batch of several, an image has only the patches of its real size: Y [batch, 2] over `out_stride`.
     """
     top, left, bottom, right = paddings
+    count, sizes = X.shape[0], None
+    if Y is not None and count > 1:
+        real = -(-host_integers(Y).reshape(count, 2) // np.array(out_stride))
+        sizes = (real + np.array([top + bottom, left + right]) - np.array(kernels)) // np.array(strides) + 1
+        if (sizes < 0).any():
+            raise ValueError(f"the real sizes must not be smaller than the kernel, got {real.tolist()}")
+        below, beside = np.maximum(real.max(0) - X.shape[2:], 0).tolist()  # What lies outside the images is zero.
+        bottom, right = bottom + below, right + beside
     padded = F.pad(X, (left, right, top, bottom))
     patches = padded.unfold(2, kernels[0], strides[0]).unfold(3, kernels[1], strides[1]).permute(0, 2, 3, 1, 4, 5)
-    count, height, width = patches.shape[:3]
-    flat = patches.flatten(3).flatten(0, 2)
-    if Y is None or count == 1:
+    (height, width), flat = patches.shape[1:3], patches.flatten(3).flatten(0, 2)
+    if sizes is None:
         return Ragged(flat, (offsets_from(np.full(count, height * width)),))
-    sizes = -(-host_integers(Y).reshape(count, 2) // np.array(out_stride))
-    sizes = (sizes + np.array([top + bottom, left + right]) - np.array(kernels)) // np.array(strides) + 1
-    if (sizes < 0).any() or (sizes > (height, width)).any():
-        raise ValueError(f"the real sizes in Y must lie between the kernel's and the images', got {Y.tolist()}")
     inside = (np.arange(height)[:, None] < sizes[:, 0, None, None]) & (np.arange(width) < sizes[:, 1, None, None])
     return Ragged(flat.index_select(0, index_tensor(np.flatnonzero(inside), X.device)), (offsets_from(sizes.prod(1)),))
