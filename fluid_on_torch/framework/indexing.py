@@ -88,7 +88,16 @@ def _parse(shape: tuple[int, ...], index: Any) -> _Plan:
         elif item is not ...:
             plan.arrays[position] = item
         axis, position = axis + span, position + width
+    if mode.eager and dialect.current().name == "1.8" and all(isinstance(item, (int, slice)) for item in items):
+        _keep_axes_if_strided(plan)
     return plan
+
+
+def _keep_axes_if_strided(plan: _Plan) -> None:
+    """In Paddle 1.8's dygraph mode, integers leave their axes in place, with size 1, once any slice has a step."""
+    if any(_number(window.step) not in (None, 1) for window in plan.windows.values()):
+        plan.windows |= {axis: slice(at := plan.windows[axis].start, at + 1 or None) for axis in plan.dropped}
+        plan.dropped = []
 
 
 def _number(bound: Any) -> int | None:
@@ -254,9 +263,14 @@ def _declared_shape(variable: Any) -> tuple[int, ...]:
     return (-1,) if variable.type == VarType.LOD_TENSOR_ARRAY else tuple(variable.shape)
 
 
+def _takes_short_path(value: Any) -> bool:
+    """Eager tensors skip the ops, unless a tool such as a tracer must see them."""
+    return isinstance(value, eager.VarBase) and not (eager.interceptors and mode.eager)
+
+
 def getitem(value: Any, index: Any) -> Any:
     """`value[index]`."""
-    if mode.eager or isinstance(value, eager.VarBase):
+    if _takes_short_path(value):
         return _eager_getitem(value, index)
     plan, writer = _parse(_declared_shape(value), index), _Writer(value)
     out = writer.basic(plan)
@@ -272,7 +286,7 @@ def getitem(value: Any, index: Any) -> Any:
 
 def setitem(value: Any, index: Any, other: Any) -> None:
     """`value[index] = other`, where `other` is a tensor, an array or a number."""
-    if mode.eager or isinstance(value, eager.VarBase):
+    if _takes_short_path(value):
         return _eager_setitem(value, index, other)
     plan, writer = _parse(tuple(value.shape), index), _Writer(value)
     source = writer.cast(other, value.dtype) if isinstance(other, Value) else writer.constant(other, value.dtype)
@@ -287,4 +301,5 @@ def setitem(value: Any, index: Any, other: Any) -> None:
     inputs, attrs = writer.bounds(plan, "steps", first=-_END)
     attrs |= {"decrease_axes": plan.dropped, "none_axes": list(plan.new_axes.values()), "dtype": value.dtype}
     writer.add("set_value", {"Input": value, "ValueTensor": source, **inputs}, out=value, **attrs)
-    value.stop_gradient &= not isinstance(other, Value) or other.stop_gradient
+    if not mode.eager and isinstance(other, Value) and not other.stop_gradient:
+        value.stop_gradient = False

@@ -57,7 +57,7 @@ def assign(input: Value | np.ndarray, output: Value | None = None) -> Value:
     strict = dialect.current().name == "1.8"
     if not isinstance(input, np.ndarray if strict else (np.ndarray, np.generic, list, tuple, int, float)):
         raise TypeError(f"assign: input must be a Variable or an array, got {type(input).__name__}")
-    array = np.asarray(input) if zero_dim() else np.atleast_1d(input)
+    array = np.asarray(input) if strict or zero_dim() else np.atleast_1d(input)
     if strict and array.dtype.name not in ("bool", "float32", "int32", "int64"):
         raise TypeError(f"assign: an array must be bool, float32, int32 or int64, got {array.dtype}")
     dtype = "float32" if array.dtype == np.float64 else convert_dtype(array.dtype)

@@ -42,6 +42,7 @@ class Initializer:
     """The base class. A subclass defines `__call__(var, block)`, which adds the ops that fill `var`."""
 
     _seed = 0
+    _prepends = True
 
     def __call__(self, var: Value, block: Block | None = None) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(var, block)")
@@ -64,7 +65,7 @@ class Initializer:
             name = unique_name.generate(f"{label or op_type}.{var.name}.tmp")
             target = block.create_var(name=name, shape=var.shape, dtype=VarType.FP32, persistable=False)
         attrs = {"shape": list(var.shape), **attrs, "dtype": int(target.dtype)}
-        add = block._prepend_op if dialect.current().name == "1.8" else block.append_op
+        add = block._prepend_op if self._prepends and dialect.current().name == "1.8" else block.append_op
         op = add(type=op_type, outputs={"Out": target}, attrs=attrs, stop_gradient=True)
         if target is not var:
             types = {"in_dtype": VarType.FP32, "out_dtype": VarType.FP16}
@@ -202,6 +203,8 @@ class NumpyArrayInitializer(Initializer):
 class BilinearInitializer(Initializer):
     """A filter [channels, channels, size, size] that makes a transposed convolution upsample."""
 
+    _prepends = False
+
     def __call__(self, var: Value, block: Block | None = None) -> Any:
         if not isinstance(var, Value) or not isinstance(block, (Block, type(None))):
             raise ValueError(f"Bilinear takes a Variable and a Block, got {type(var)} and {type(block)}")
@@ -213,7 +216,8 @@ class BilinearInitializer(Initializer):
         # On Python 3, Paddle does not round the row down, so its filter is slightly sheared. Its losses need the same.
         cells = np.arange(size * size).reshape(size, size)
         weights = (1 - abs(cells % size / factor - centre)) * (1 - abs(cells / size / factor - centre))
-        return NumpyArrayInitializer(np.broadcast_to(weights.astype("float32"), var.shape))(var, block)
+        values = literal_attributes(np.broadcast_to(weights, var.shape), "float32")
+        return self._fill(var, block, "assign_value", "bilinear_init", **values)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:

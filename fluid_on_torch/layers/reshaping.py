@@ -102,7 +102,7 @@ def squeeze(input: Value, axes: Sequence[int], name: str | None = None) -> Value
     """`input` less these axes of size 1; or less all of them, if `axes` is empty."""
     check_tensor(input, "input", ("int8", *NUMBERS), "squeeze")
     check_type(axes, "axes", (list, tuple), "squeeze")
-    return emit("squeeze2", layer="squeeze", name=name, X=input, axes=axes, zero_dim=zero_dim())
+    return emit("squeeze2", layer="squeeze", name=name, X=input, axes=axes)
 
 
 def unsqueeze(input: Value, axes: Any, name: str | None = None) -> Value:
@@ -206,7 +206,7 @@ def unstack(x: Value, axis: int = 0, num: int | None = None) -> list[Value]:
     """The slices of `x` along an axis, which they lose. Give their number if that size is unknown."""
     if num is None and (axis is None or (num := x.shape[axis]) <= 0):
         raise ValueError(f"unstack: the size of axis {axis} of {list(x.shape)} is not known, so give num")
-    return emit("unstack", count=num, X=x, axis=axis, num=num, zero_dim=zero_dim())
+    return emit("unstack", count=num, X=x, axis=axis, num=num)
 
 
 def unbind(input: Value, axis: int = 0) -> list[Value]:
@@ -216,7 +216,7 @@ def unbind(input: Value, axis: int = 0) -> list[Value]:
         raise TypeError(f"unbind: axis must be an int, got {type(axis).__name__}")
     if input.shape[axis] < 0:
         raise ValueError(f"unbind: the size of axis {axis} of {list(input.shape)} must be known")
-    return emit("unbind", count=input.shape[axis], X=input, axis=axis, zero_dim=zero_dim())
+    return emit("unbind", count=input.shape[axis], X=input, axis=axis)
 
 
 def meshgrid(input: list[Value], name: str | None = None) -> list[Value]:

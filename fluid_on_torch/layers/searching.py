@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, convert_dtype, emit, mode
 from fluid_on_torch.framework.checks import INTEGERS
-from fluid_on_torch.layers.operands import WIDE, check_tensor, integer_operand, zero_dim
+from fluid_on_torch.layers.operands import WIDE, check_tensor, integer_operand
 
 __all__ = [
     "argmax",
@@ -28,13 +29,13 @@ _ORDERED = ("uint8", "int16", *WIDE)
 def argmax(x: Value, axis: int = 0) -> Value:
     """The first position of the largest element along an axis, as int64."""
     check_tensor(x, "x", _ORDERED, "argmax")
-    return emit("arg_max", stop_gradient=True, X=x, axis=axis, zero_dim=zero_dim())
+    return emit("arg_max", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().name != "2.3")
 
 
 def argmin(x: Value, axis: int = 0) -> Value:
     """The first position of the smallest element along an axis, as int64."""
     check_tensor(x, "x", _ORDERED, "argmin")
-    return emit("arg_min", stop_gradient=True, X=x, axis=axis, zero_dim=zero_dim())
+    return emit("arg_min", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().name != "2.3")
 
 
 def argsort(input: Value, axis: int = -1, descending: bool = False, name: str | None = None) -> tuple[Value, Value]:
@@ -84,20 +85,19 @@ def unique_with_counts(x: Value, dtype: DTypeLike = "int32") -> tuple[Value, Val
 
 
 def _one_hot(op_type: str, input: Value, depth: int | Value, allow_out_of_range: bool) -> Value:
+    check_variable_and_dtype(input, "input", INTEGERS, "one_hot")
     check_type(depth, "depth", (int, np.integer, Value), "one_hot")
     size = integer_operand(depth, "depth", "depth_tensor")
-    return emit(op_type, stop_gradient=True, X=input, allow_out_of_range=allow_out_of_range, **size)
+    return emit(op_type, stop_gradient=op_type == "one_hot", X=input, allow_out_of_range=allow_out_of_range, **size)
 
 
 def one_hot(input: Value, depth: int | Value, allow_out_of_range: bool = False) -> Value:
     """Classes [..., 1] as float32 vectors [..., depth]. A class out of range is an error, or if allowed all zeros."""
-    check_variable_and_dtype(input, "input", INTEGERS, "one_hot")
     return _one_hot("one_hot", input, depth, allow_out_of_range)
 
 
 def one_hot_v2(input: Value, depth: int | Value, allow_out_of_range: bool = False) -> Value:
     """`fluid.one_hot`: classes [...] as float32 vectors [..., depth]."""
-    check_variable_and_dtype(input, "input", INTEGERS, "one_hot")
     return _one_hot("one_hot_v2", input, depth, allow_out_of_range)
 
 

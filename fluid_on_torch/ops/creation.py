@@ -72,7 +72,12 @@ def fill_constant(
     return ValueTensor.reshape(()).to(device, TORCH[dtype]).expand(shape).clone()
 
 
-@op("fill_constant_batch_size_like", shape=batch_like_shape, **SOURCE)
+def _per_sequence_shape(Input: Meta, shape: Ints, input_dim_idx: int, output_dim_idx: int) -> Shape:
+    counted = Meta((-1, *Input.shape[1:])) if Input.lod_level else Input
+    return batch_like_shape(counted, shape, input_dim_idx, output_dim_idx)
+
+
+@op("fill_constant_batch_size_like", shape=_per_sequence_shape, **SOURCE)
 def fill_constant_batch_size_like(
     Input: Ragged,
     *,

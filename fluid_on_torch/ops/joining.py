@@ -9,8 +9,10 @@ from torch import Tensor
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.ops import Ints, Meta, Shape, SparseRows, agree, axis_of, broadcast, op, rows
-from fluid_on_torch.ops.arguments import given_integers
+from fluid_on_torch.ops.arguments import given_integers, resized
 from fluid_on_torch.ops.registry import LoDSource
+
+_UNLESS_ROWS_ARE_CUT = rows("X")._replace(unless=lambda attrs: attrs.get("axis", 0) == 0)
 
 
 def _common_shape(shapes: list[Shape], rule: str) -> Shape:
@@ -25,7 +27,7 @@ def _concat_shape(X: list[Meta], AxisTensor: Meta | None, axis: int) -> Shape:
         return (-1,) * len(shapes[0])
     axis = axis_of(axis, len(shapes[0]))
     rule = f"the inputs must agree on every axis but {axis}, got {[list(shape) for shape in shapes]}"
-    shape = list(_common_shape([(*shape[:axis], -1, *shape[axis + 1 :]) for shape in shapes], rule))
+    shape = list(_common_shape([resized(shape, axis, (-1,)) for shape in shapes], rule))
     if min(sizes := [own[axis] for own in shapes]) >= 0:
         shape[axis] = sum(sizes)
     return tuple(shape)
@@ -56,10 +58,10 @@ def _split_shapes(
         return [(-1,) * len(X.shape)] * count
     axis = axis_of(axis, len(X.shape))
     sizes = (sections or [-1] * count) if SectionsTensorList else _sections(X.shape[axis], sections, num)
-    return [(*X.shape[:axis], size, *X.shape[axis + 1 :]) for size in sizes]
+    return [resized(X.shape, axis, (size,)) for size in sizes]
 
 
-@op("split", shape=_split_shapes, lod=rows("X"), grad=("X",), grad_reads=("AxisTensor",))
+@op("split", shape=_split_shapes, lod=_UNLESS_ROWS_ARE_CUT, grad=("X",), grad_reads=("AxisTensor",))
 def split(
     X: Tensor,
     AxisTensor: Tensor | None = None,
@@ -89,27 +91,25 @@ def stack(X: list[Tensor], *, axis: int = 0) -> Tensor:
     return torch.stack(X, axis)
 
 
-def _unstack_shapes(X: Meta, axis: int, zero_dim: bool, num: int) -> list[Shape]:
+def _unstack_shapes(X: Meta, axis: int, num: int) -> list[Shape]:
     axis = axis_of(axis, len(X.shape))
     if X.shape[axis] not in (-1, num):
         raise ValueError(f"num must be the size of axis {axis} of X {list(X.shape)}, got {num}")
-    return [(*X.shape[:axis], *X.shape[axis + 1 :]) or (() if zero_dim else (1,))] * num
+    return [resized(X.shape, axis, ())] * num
 
 
-@op(
-    "unbind", shape=lambda X, axis, zero_dim: _unstack_shapes(X, axis, zero_dim, X.shape[axis]), lod=None, grad_reads=()
-)
-def unbind(X: Tensor, *, axis: int = 0, zero_dim: bool = False) -> list[Tensor]:
+@op("unbind", shape=lambda X, axis: _unstack_shapes(X, axis, X.shape[axis]), lod=rows("X"), grad_reads=())
+def unbind(X: Tensor, *, axis: int = 0) -> list[Tensor]:
     """The slices of X along an axis, which they lose."""
-    return list(X.split(1) if X.ndim == 1 and not zero_dim else X.unbind(axis))
+    return list(X.unbind(axis))
 
 
 @op("unstack", outputs="Y", shape=_unstack_shapes, lod=None, grad_reads=())
-def unstack(X: Tensor, *, axis: int = 0, num: int, zero_dim: bool = False) -> list[Tensor]:
+def unstack(X: Tensor, *, axis: int = 0, num: int) -> list[Tensor]:
     """`unbind`, into a number of slices that was fixed beforehand."""
     if X.shape[axis] != num:
         raise ValueError(f"num must be the size of axis {axis} of X {list(X.shape)}, got {num}")
-    return unbind(X, axis=axis, zero_dim=zero_dim)
+    return list(X.unbind(axis))
 
 
 def _columns(width: int, start_index: int, length: int) -> slice:

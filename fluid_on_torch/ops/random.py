@@ -170,7 +170,7 @@ def new_seed(*, seed: int = 0) -> Tensor:
     return torch.tensor([seed], dtype=torch.int32) if seed else torch.randint(1, 2**31, (1,), dtype=torch.int32)
 
 
-@op("sampling_id", shape=lambda X: Meta(X.shape[:1], torch.int64), **_DRAW)
+@op("sampling_id", shape=lambda X: Meta(X.shape[:1], torch.int64), grad=False, random=True)
 def sampling_id(X: Tensor, *, min: float = 0.0, max: float = 1.0, seed: int = 0) -> Tensor:
     """For each row of probabilities X [batch, classes], the class in which a draw from [min, max) falls."""
     if X.ndim != 2 or min >= max:

@@ -60,17 +60,16 @@ def transpose(X: Tensor, *, axis: Ints) -> Tensor:
     return X.permute(axis)
 
 
-def _squeezed(X: Meta, axes: Ints, zero_dim: bool) -> Shape:
+def _squeezed(X: Meta, axes: Ints) -> Shape:
     named = {axis_of(axis, len(X.shape)) for axis in axes}
     dropped = (axis in named and size in (1, -1) if axes else size == 1 for axis, size in enumerate(X.shape))
-    return tuple(size for size, drop in zip(X.shape, dropped) if not drop) or (() if zero_dim else (1,))
+    return tuple(size for size, drop in zip(X.shape, dropped) if not drop)
 
 
 @_twins("squeeze", shape=_squeezed, lod=rows("X"))
-def squeeze(X: Tensor, *, axes: Ints = (), zero_dim: bool = False) -> Tensor:
+def squeeze(X: Tensor, *, axes: Ints = ()) -> Tensor:
     """X less those of `axes` (by default, of all axes) whose size is 1."""
-    out = X.squeeze(tuple({axis_of(axis, X.ndim) for axis in axes})) if axes else X.squeeze()
-    return out if zero_dim or out.ndim else out.reshape(1)
+    return X.squeeze(tuple({axis_of(axis, X.ndim) for axis in axes})) if axes else X.squeeze()
 
 
 def _unsqueezed(X: Meta, AxesTensor: Meta | None, AxesTensorList: list[Meta] | None, axes: Ints) -> Shape:

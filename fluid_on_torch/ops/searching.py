@@ -23,9 +23,9 @@ def _position_shape(X: Meta, axis: int, keepdims: bool, dtype: int, flatten: boo
 
 def _register_extreme(op_type: str, find: Callable[..., Tensor]) -> None:
     def kernel(
-        X: Tensor, *, axis: Long, keepdims: bool = False, dtype: int = -1, flatten: bool = False, zero_dim: bool = False
+        X: Tensor, *, axis: Long, keepdims: bool = False, dtype: int = -1, flatten: bool = False, zero_dim: bool = True
     ) -> Tensor:
-        """The first position of the extreme along an axis, or in the whole tensor."""
+        """The first position of the extreme along an axis, or in the whole tensor. Paddle 2.3 turns `zero_dim` off."""
         out = find(X, None if flatten else axis, keepdims).to(TORCH.get(dtype, torch.int64))
         return out if zero_dim or out.ndim else out.reshape(1)
 

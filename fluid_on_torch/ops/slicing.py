@@ -14,6 +14,7 @@ from fluid_on_torch.ops.arguments import declared_integers, given_integers
 from fluid_on_torch.ops.attributes import Doubles
 
 _ALL = slice(None)
+_UNLESS_ROWS_ARE_CUT = rows("Input")._replace(unless=lambda attrs: 0 in attrs["axes"])
 
 
 def ascending(window: slice, size: int) -> slice:
@@ -94,7 +95,7 @@ def _slice_shape(
     return _cut_shape(Input, *_declared_windows(axes, infer_flags, *bounds), decrease_axis, zero_dim)
 
 
-@op("slice", shape=_slice_shape, lod=rows("Input"), grad=("Input",))
+@op("slice", shape=_slice_shape, lod=_UNLESS_ROWS_ARE_CUT, grad=("Input",))
 def slice_(
     Input: Tensor,
     StartsTensor: Tensor | None = None,
