@@ -107,7 +107,7 @@ class Operator:
         for name, slot in slots.items():
             if not (self._inputs[name] or slot.optional or slot.many):
                 raise ValueError(f"{self._type}: the input {name} is required")
-        if definition.outputs and not self._outputs:
+        if not self._outputs and not all(slot.optional for slot in definition.outputs.values()):
             raise ValueError(f"{self._type}: give at least one of the outputs {', '.join(definition.outputs)}")
         strays += self._foreign_attrs()
         if strays:

@@ -12,6 +12,8 @@ from fluid_on_torch.ops import registry
 _SWITCHES = {
     "elementwise_mod": ("floored", ("2.3", "2.6")),
     "elementwise_floordiv": ("floored", ("2.6",)),
+    "pool2d": ("clip_divisor", ("2.3", "2.6")),
+    "pool3d": ("clip_divisor", ("2.3", "2.6")),
     "leaky_relu": ("by_sign", ("2.3", "2.6")),
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.framework import VarBase
+from fluid_on_torch.framework.eager.tensor import wrap
 from fluid_on_torch.io import predictor
 from fluid_on_torch.io.predictor import AnalysisConfig, PaddlePredictor
 
@@ -43,7 +43,7 @@ class Predictor(PaddlePredictor):
         for handle, tensor in zip(self._inputs.values(), inputs):
             handle.share_external_data(tensor)
         self.zero_copy_run()
-        return [VarBase.of(handle._value()) for handle in self._outputs.values()]
+        return [wrap(handle._value()) for handle in self._outputs.values()]
 
 
 def create_predictor(config: AnalysisConfig) -> Predictor:

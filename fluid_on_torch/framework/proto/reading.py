@@ -6,12 +6,13 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.dtypes import NAMES, VarType
 from fluid_on_torch.core.errors import FileError
 from fluid_on_torch.framework import Block, Operator, Parameter, Program, Variable
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
 from fluid_on_torch.ops import attributes
 from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
+from fluid_on_torch.ops.dialects import dialect_attributes
 
 _TYPES = list(schema.ATTRIBUTE_FIELDS.items())
 _INTEGERS = (AttrType.INT, AttrType.LONG, AttrType.INTS, AttrType.LONGS)
@@ -26,7 +27,19 @@ def _known(kind: int, name: str) -> VarType:
         raise FileError(f"the variable {name} is of the kind {label}, which is not supported") from None
 
 
+def _check_names(*names: str | bytes) -> None:
+    if not all(isinstance(name, str) for name in names):  # Protobuf hands over as bytes what it can't decode.
+        raise FileError("it has a name that is not UTF-8")
+
+
+def _element_type(kind: int, name: str) -> VarType:
+    if _known(kind, name) not in NAMES:
+        raise FileError(f"the variable {name} has elements of the kind {VarType(kind).name}")
+    return VarType(kind)
+
+
 def _read_variable(block: Block, message: Any) -> None:
+    _check_names(message.name)
     name, described = message.name, message.type
     settings = {"name": name, "type": _known(described.type, name), "need_check_feed": message.need_check_feed}
     if name in block.vars:
@@ -35,7 +48,7 @@ def _read_variable(block: Block, message: Any) -> None:
         if described.HasField(field):
             holder = getattr(described, field)
             tensor = getattr(holder, "tensor", holder)
-            settings |= {"dtype": _known(tensor.data_type, name), "lod_level": getattr(holder, "lod_level", 0)}
+            settings |= {"dtype": _element_type(tensor.data_type, name), "lod_level": getattr(holder, "lod_level", 0)}
             settings["shape"] = list(tensor.dims)
     if message.is_parameter and min(settings.get("shape") or [-1]) >= 0:
         variable: Variable = Parameter(block, **settings, trainable=not message.stop_gradient)
@@ -44,7 +57,7 @@ def _read_variable(block: Block, message: Any) -> None:
     variable.stop_gradient = message.stop_gradient
     if items := described.reader.lod_tensor:
         variable.desc.set_shapes([item.tensor.dims for item in items])
-        variable.desc.set_dtypes([_known(item.tensor.data_type, name) for item in items])
+        variable.desc.set_dtypes([_element_type(item.tensor.data_type, name) for item in items])
         variable.desc.set_lod_levels([item.lod_level for item in items])
 
 
@@ -111,23 +124,33 @@ def _read_attribute(op: Operator, message: Any) -> None:
     set_attribute(op, message.name, value, kind)
 
 
-def _read_operator(block: Block, message: Any, from_2_x: bool) -> None:
+def _read_operator(block: Block, message: Any, dialect: str) -> None:
     op = Operator(block)
     op._type = message.type
     op._inputs = {slot.parameter: list(slot.arguments) for slot in message.inputs}
     op._outputs = {slot.parameter: list(slot.arguments) for slot in message.outputs}
-    if not all(isinstance(name, str) for name in (op.type, *op.input_arg_names, *op.output_arg_names)):
-        raise FileError("it has a name that is not UTF-8")
+    for slot in (*message.inputs, *message.outputs):
+        _check_names(slot.parameter, *slot.arguments)
+    _check_names(op.type, *(name for item in message.attrs for name in (item.name, item.var_name, *item.vars_name)))
     for attribute in message.attrs:
         _read_attribute(op, attribute)
+    outputs = [variable for variable in map(op._variable, op.output_arg_names) if variable is not None]
+    for name, value in dialect_attributes(op.type, dialect).items():
+        # A result's declared shape tells whether that release already gave it no axes.
+        if not op.has_attr(name) and (name != "zero_dim" or any(output._shape == () for output in outputs)):
+            op._set_attr(name, value)
     op._fill_defaults()
     block.ops.append(op)
-    for variable in map(op._variable, op.output_arg_names):
-        if variable is None:
-            continue
+    for variable in outputs:
         variable.op = op
-        if from_2_x and variable._shape == () and op.has_attr("zero_dim"):
-            op._set_attr("zero_dim", True)  # From 2.5, results without axes have the shape [] and no longer [1].
+
+
+def _dialect_of(message: Any) -> str:
+    """Whose results the ops should give. Only 2.x writes an op_version_map, and its unreleased builds say version 0."""
+    version = message.version.version
+    if version >= 2_005_000 or (not version and message.HasField("op_version_map")):
+        return "2.6"
+    return "2.3" if version >= 2_000_000 else "1.8"
 
 
 def _parse(data: bytes) -> Any:
@@ -162,7 +185,7 @@ def parse_into(program: Program, data: bytes, name: str = "the Program") -> int:
                 _read_variable(block, variable)
         for block, described in zip(program.blocks, message.blocks):
             for op in described.ops:
-                _read_operator(block, op, message.version.version >= 2005000 or message.HasField("op_version_map"))
+                _read_operator(block, op, _dialect_of(message))
     except (FileError, UnicodeDecodeError) as error:
         program.blocks = earlier
         raise FileError(f"can't load {name}: {error}") from None

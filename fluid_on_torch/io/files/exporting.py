@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
@@ -15,7 +16,6 @@ from fluid_on_torch.ops import attributes
 from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
 
 _BLOCK_SLOTS = {"while": ("X", "StepScopes"), "conditional_block": ("Input", "Scope")}
-_SHAPE_ONLY = {"zero_dim"}
 
 
 class Schema(NamedTuple):
@@ -71,18 +71,19 @@ def _stand_in(op: Operator, name: str, kind: AttrType) -> Any:
 def _complete_attributes(op: Operator, schema: Schema) -> Iterator[str]:
     """Give attributes Paddle's types, and drop those that it lacks. Yield any that it would be wrong to drop."""
     definition = op._definition
-    unread = {*definition.ignore, *definition.only} if definition else set()
+    unread = {"in_dtype", *definition.ignore, *definition.only} if definition else set()
     for name, kind in schema.types.items():
         if op.has_attr(name):
-            op._attrs[name], op._attr_types[name] = attributes.coerce(op._attrs[name], kind), kind
+            with contextlib.suppress(TypeError):  # 2.x made a few attributes lists, and then its type is the right one.
+                op._attrs[name], op._attr_types[name] = attributes.coerce(op._attrs[name], kind), kind
         elif name in schema.required and name in unread:
             op._set_attr(name, _stand_in(op, name, kind), kind)
     for name, (_, kind, default) in definition.attributes.items() if definition else ():
         if name not in schema.types and op.has_attr(name):
-            if default is not None and op._attrs[name] == attributes.coerce(default, kind):
-                op._remove_attr(name)
-            elif name not in _SHAPE_ONLY:
+            if default is None or op._attrs[name] != attributes.coerce(default, kind):
                 yield f"{op.type} with {name}={op._attrs[name]!r:.40}"
+            elif dialect.current().name == "1.8":  # In a 2.x file, an absent attribute can mean another value.
+                op._remove_attr(name)
 
 
 def complete_for_paddle(program: Program) -> None:

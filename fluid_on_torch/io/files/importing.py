@@ -19,7 +19,7 @@ _WITHOUT_EFFECT = """
     is_test use_quantizer skip_quant out_threshold quantization_type weight_bits activation_bits
     x_data_format y_data_format Scale_in Scale_in_eltwise Scale_weights Scale_out Scale_x Scale_y Scale_data Shift_data
     scale_x scale_y scale_out force_fp32_output inplace in_place
-    place_type struct_name skip_eager_deletion_vars is_sparse
+    place_type struct_name skip_eager_deletion_vars is_sparse slot iou_aware_factor print_tensor_layout
     @ENABLE_CACHE_RUNTIME_CONTEXT@ @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@
 """
 HARMLESS = frozenset(_WITHOUT_EFFECT.split())
@@ -33,13 +33,12 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
     "pixel_offset": (True,),
     "clip_bbox": (True,),
     "scale_x_y": (1.0,),
-    "iou_aware_factor": (0.5,),
-    "keepdims": (False,),
     "round_type": (1,),
     "in_dtype": (-1,),
     "out_dtype": (-1,),
-    "dtype": (-1,),
-    "axis": (-1,),
+    "x_num_col_dims": (1,),
+    "entry": ("", "none"),
+    "table_class": ("", "none"),
 }
 """The values at which an attribute that a kernel here lacks changes nothing. For any other, that is zero or empty."""
 
