@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from fluid_on_torch.core.flags import FLAGS
+from fluid_on_torch.core.places import is_compiled_with_cuda
+from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import Operator, OpRole
 from fluid_on_torch.framework.gradient_ops import named_by_grad_op
 from fluid_on_torch.framework.program import Program
+from fluid_on_torch.framework.unique_name import as_text
 from fluid_on_torch.framework.variable import EMPTY, GRAD
 from fluid_on_torch.ops import registry
 
@@ -26,6 +31,26 @@ class op_proto_and_checker_maker:
 def globals() -> dict[str, Any]:
     """The flags, to read and to set."""
     return FLAGS
+
+
+def _set_eager_deletion_mode(threshold_gb: float, fraction: float, fast: bool) -> None:
+    """Set the three flags that tune when Paddle frees memory."""
+    names = ("eager_delete_tensor_gb", "memory_fraction_of_eager_deletion", "fast_eager_deletion_mode")
+    FLAGS.update({f"FLAGS_{name}": value for name, value in zip(names, (threshold_gb, fraction, fast))})
+
+
+def set_num_threads(count: int) -> None:
+    torch.set_num_threads(count)
+
+
+def from_dlpack(capsule: Any) -> LoDTensor:
+    return LoDTensor.of(torch.from_dlpack(capsule))
+
+
+def get_op_attrs_default_value(op_type: str | bytes) -> dict[str, Any]:
+    """The default of each attribute that has one."""
+    attributes = registry.lookup(as_text(op_type)).attributes
+    return {name: a.default for name, a in attributes.items() if a.default not in (None, registry.REQUIRED)}
 
 
 def grad_var_suffix() -> str:
@@ -59,8 +84,8 @@ def is_float16_supported(place: Any) -> bool:
 
 
 def op_support_gpu(op_type: str) -> bool:
-    """Every kernel runs wherever torch does."""
-    return registry.is_supported(op_type)
+    """Every kernel runs on a GPU, if there is one."""
+    return is_compiled_with_cuda() and registry.is_supported(op_type)
 
 
 def has_grad_op_maker(op_type: str) -> bool:

@@ -137,6 +137,10 @@ class LoDTensor:
         self.data, self.shared, other.shared = other.data, True, True
         return self
 
+    def _to_dlpack(self) -> Any:
+        self.shared = True
+        return torch.utils.dlpack.to_dlpack(self._initialized_data().detach())
+
     def lod(self) -> list[list[int]]:
         return [list(level) for level in self.offsets]
 

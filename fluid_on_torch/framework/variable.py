@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fluid_on_torch.framework.operator import Operator
 
 GRAD = "@GRAD"
+TEMP, ZERO = "@TEMP@", "@ZERO"
 EMPTY = "@EMPTY@"
 """Holds the position of an absent variable in a slot."""
 TENSOR_KINDS = (VarType.LOD_TENSOR, VarType.SELECTED_ROWS, VarType.LOD_TENSOR_ARRAY)

@@ -94,6 +94,8 @@ class CompiledProgram:
         types = {op.type for op in block.ops}
         if strategy.sync_batch_norm and len(self._places) > 1 and "batch_norm" in types:
             raise UnsupportedError("sync_batch_norm works across processes only: launch one process per place")
+        if strategy.async_mode and len(self._places) > 1 and self._loss_name:
+            warnings.warn("async_mode: the places update together, not each at its own pace", stacklevel=5)
         if strategy.num_trainers > 1 and self._loss_name and types.isdisjoint(("c_allreduce_sum", "send")):
             raise UnsupportedError(
                 "num_trainers is above 1, but the Program exchanges no gradients: transpile it first"

@@ -68,7 +68,7 @@ class DataParallel:
         for name, data in feed.items():
             variable = self.program.global_block().var(name)
             value = feeding.as_value(data, variable)
-            feeding.check_feed(variable, value.data, places)
+            feeding.check_feed(variable, value, places)
             pieces[name] = shares.split(Ragged(value.data.to(self.device), value.lod), places), variable.persistable
         counts = {len(items) for items, persistable in pieces.values() if not persistable} or {places}
         count = min(counts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.places import as_place, device_of
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program
+from fluid_on_torch.framework.variable import TENSOR_KINDS
 from fluid_on_torch.runtime import feeding, lowering
 from fluid_on_torch.runtime.codegen import Compiled
 from fluid_on_torch.runtime.scope import Scope, global_scope
@@ -22,6 +24,8 @@ __all__ = ["Executor"]
 class _Plan(NamedTuple):
     compiled: Compiled
     fed: dict[str, Variable]
+    scopes: weakref.WeakSet[Scope]
+    """Those that it has run in."""
 
 
 def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: torch.device, **options: Any) -> _Plan:
@@ -33,7 +37,7 @@ def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: 
         if op.type == "feed" and op.output("Out")[0] not in fed:
             raise InvalidArgumentError(f"the Program needs the feed {op.output('Out')[0]}, and got {list(fed)}")
     variables = {name: block.vars[name] for name in fed if block.has_var(name)}
-    return _Plan(lowering.lower(block, list(variables), fetched, device, **options), variables)
+    return _Plan(lowering.lower(block, list(variables), fetched, device, **options), variables, weakref.WeakSet())
 
 
 def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:
@@ -54,6 +58,11 @@ def execute(
         (fed, fetched, device, frozen),
         lambda observed: _plan(program, fed, fetched, device, observed=observed, frozen=frozen),
     )
+    if scope not in plan.scopes:  # Scripts expect to find every persistable variable there, with a value or not.
+        plan.scopes.add(scope)
+        for name, variable in program.blocks[0].vars.items():
+            if variable.persistable and variable.type in TENSOR_KINDS:
+                scope.persistent(name)
     inputs = [feeding.prepare_feed(feed[name], variable, device) for name, variable in plan.fed.items()]
     return run_module(plan.compiled, scope, inputs)
 
@@ -109,8 +118,7 @@ class Executor:
                 warnings.warn("the default main program is empty; pass the Program to run", stacklevel=2)
         scope = global_scope() if scope is None else scope
         fetched, updates = feeding.split_fetch_list(fetch_list)
-        if updates and not use_prune:
-            raise ValueError("fetch_list holds optimizer ops, which select updates only with use_prune=True")
+        use_prune = use_prune or bool(updates)
         if not isinstance(program, Program):
             if not hasattr(program, "_run"):
                 raise TypeError(f"Executor.run takes a Program or a CompiledProgram, got {type(program).__name__}")

@@ -47,14 +47,28 @@ def as_value(data: Any, variable: Variable) -> Ragged:
     return as_value(np.asarray(data, dtype=dtype_name(variable.dtype) if isinstance(data, list) else None), variable)
 
 
-def check_feed(variable: Variable, tensor: Any, places: int = 1) -> None:
+def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """As in Paddle, a feed may lack trailing axes. It may have more only if they have size one."""
+    for size, expected in zip(shape, declared):
+        if size != expected and expected >= 0:
+            return False
+    return len(shape) <= len(declared) or all(size == 1 for size in shape[len(declared) :])
+
+
+def check_feed(variable: Variable, value: Ragged, places: int = 1) -> None:
     """Hold a feed to its declared shape and dtype, if the variable asks for that. `places` will share its rows."""
+    tensor = value.data
     if not variable.need_check_feed or not isinstance(tensor, Tensor):
         return
-    declared, shape = variable.shape, tensor.shape
-    if places > 1 and shape:
-        shape = (shape[0] // places, *shape[1:])
-    if len(declared) != len(shape) or any(a != b and a >= 0 for a, b in zip(declared, shape)):
+    declared: Any = variable.shape
+    shape: Any = tensor.shape
+    if value.lod:
+        declared = (-1, *declared[1:])
+    elif places > 1 and shape:
+        share = -(-shape[0] // places)
+        last = share and shape[0] % share
+        shape = (last if last and declared[:1] == (share,) else share, *shape[1:])
+    if not _fits(shape, declared):
         raise ValueError(f"the feed {variable.name!r} must have the shape {declared}, got {list(shape)} on each place")
     if tensor.dtype is not TORCH[variable.dtype]:
         expected, got = dtype_name(variable.dtype), dtype_name(FROM_TORCH[tensor.dtype])
@@ -63,7 +77,7 @@ def check_feed(variable: Variable, tensor: Any, places: int = 1) -> None:
 
 def prepare_feed(data: Any, variable: Variable, device: torch.device) -> Ragged:
     value = as_value(data, variable)
-    check_feed(variable, value.data)
+    check_feed(variable, value)
     if isinstance(value.data, Tensor) and value.data.device != device:
         return Ragged(value.data.to(device), value.lod)
     return value

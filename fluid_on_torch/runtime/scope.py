@@ -90,9 +90,13 @@ class Scope:
         found = self.find_var(name)
         return None if found is None else value_of(found.holder)
 
+    def persistent(self, name: str) -> ScopeVariable:
+        """The variable of this name in whichever Scope has it, or else a new one in the outermost."""
+        return self._variables.get(name) or (self._parent.persistent(name) if self._parent else self.var(name))
+
     def store(self, name: str, value: Any, lod: LoD = ()) -> None:
-        """Give a name a value that nobody else may write to, in whichever Scope has the name already."""
-        (self.find_var(name) or self.var(name)).store(value, lod)
+        """Give a persistent variable a value that nobody else may write to."""
+        self.persistent(name).store(value, lod)
 
     def local_var_names(self) -> list[str]:
         return list(self._variables)

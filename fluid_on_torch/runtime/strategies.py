@@ -29,7 +29,7 @@ class ExecutionStrategy(_Settings):
 
 
 class BuildStrategy(_Settings):
-    """`gradient_scale_strategy`, `sync_batch_norm` and `num_trainers` bear on results. The rest are hints."""
+    """`gradient_scale_strategy`, `sync_batch_norm`, `async_mode` and `num_trainers` count. The rest are hints."""
 
     class ReduceStrategy(enum.IntEnum):
         AllReduce = 0

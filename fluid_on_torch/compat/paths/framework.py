@@ -34,6 +34,7 @@ ROWS = {
         "framework.defaults:default_main_program,default_startup_program,program_guard,_get_var",
         "framework.defaults:switch_main_program,switch_startup_program,_main_program_,_startup_program_",
         "framework.variable:grad_var_name,GRAD as GRAD_VAR_SUFFIX,EMPTY as EMPTY_VAR_NAME",
+        "framework.variable:TEMP as TEMP_VAR_NAME,ZERO as ZERO_VAR_SUFFIX",
         "core.dtypes:var_type as convert_np_dtype_to_dtype_",
         "runtime.hints:load_op_library",
         "compat.schemas:OpProtoHolder,get_all_op_protos",
@@ -44,6 +45,7 @@ ROWS = {
     "paddle.fluid.backward": ["framework.backward"],
     "paddle.fluid.compiler": ["runtime.compiled"],
     "paddle.fluid.data_feeder": ["framework.checks:check_type,check_dtype,check_variable_and_dtype,convert_dtype"],
+    "paddle.fluid.default_scope_funcs": ["compat.scope_stack"],
     "paddle.fluid.executor": [
         "runtime.executor:Executor,_fetch_var",
         "runtime.feeding:as_numpy",
