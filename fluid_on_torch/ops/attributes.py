@@ -61,6 +61,12 @@ ITEM_TYPES = {
     AttrType.STRINGS: AttrType.STRING,
     AttrType.BLOCKS: AttrType.BLOCK,
 }
+_ARRAY_TYPES = {
+    AttrType.INTS: "int32",
+    AttrType.LONGS: "int64",
+    AttrType.FLOATS: "float32",
+    AttrType.FLOAT64S: "float64",
+}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 HINTS = frozenset(
@@ -89,6 +95,8 @@ def coerce(value: Any, kind: AttrType) -> Any:
     """`value` as Paddle stores an attribute of this type. Floats are rounded to 32 bits, as they are there."""
     if kind in ITEM_TYPES:
         if isinstance(value, np.ndarray):
+            if value.dtype.name == _ARRAY_TYPES.get(kind):  # Pretrained weights come this way, by the million.
+                return value.ravel().tolist()
             value = value.ravel().tolist()
         if not isinstance(value, (list, tuple, range)):
             raise TypeError(f"expected a list, got {value!r}")

@@ -143,7 +143,7 @@ def literal_attributes(array: np.ndarray, dtype: str) -> dict[str, Any]:
     stored = dtype if dtype in ("bool", "float64", "int64") else "float32" if "float" in dtype else "int32"
     return {
         "shape": list(array.shape),
-        f"{stored.replace('float', 'fp')}_values": array.astype(stored).ravel().tolist(),
+        f"{stored.replace('float', 'fp')}_values": array.astype(stored).ravel(),
     }
 
 

@@ -15,7 +15,7 @@ from fluid_on_torch.ops.creation import SOURCE, batch_like_shape, batch_like_siz
 
 _DRAW: dict[str, Any] = {**SOURCE, "random": True}
 _ONE_INT64 = Meta((1,), torch.int64)
-_WITHIN_TWO_DEVIATIONS = math.erf(math.sqrt(2))
+_TAIL = math.erfc(math.sqrt(2)) / 2  # The share of a normal distribution that lies beyond two deviations, on each side.
 
 
 def _draws(kind: str, shape: Ints, seed: int, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -118,8 +118,8 @@ def truncated_gaussian_random(
     *, shape: Ints, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: int = 5, device: torch.device
 ) -> Tensor:
     """Normal draws within two deviations of the mean, by inverting the distribution function."""
-    centred = (_draws("uniform", shape, seed, TORCH[dtype], device) * 2).sub_(1).mul_(_WITHIN_TWO_DEVIATIONS)
-    return centred.erfinv_().mul_(math.sqrt(2) * std).add_(mean).to(TORCH[dtype])
+    share = (_draws("uniform", shape, seed, TORCH[dtype], device) * (1 - 2 * _TAIL)).add_(_TAIL)
+    return share.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2) * std).add_(mean).to(TORCH[dtype])
 
 
 def _randint_shape(shape: Longs, ShapeTensor: Meta | None, ShapeTensorList: list[Meta] | None, dtype: int) -> Meta:
