@@ -78,6 +78,7 @@ class Layer:
         self._non_persistable_buffer_names_set: set[str] = set()
         self._forward_pre_hooks: dict[int, Hook] = OrderedDict()
         self._forward_post_hooks: dict[int, Hook] = OrderedDict()
+        self._state_dict_hooks: dict[int, Hook] = OrderedDict()
 
     def full_name(self) -> str:
         """The prefix of the names of this Layer's parameters, such as `linear_0`."""
@@ -303,11 +304,18 @@ class Layer:
         for name, layer in self._sub_layers.items() if include_sublayers else ():
             if layer is not None:
                 state.update(layer.state_dict(state, True, f"{structured_name_prefix}{name}."))
+        for hook in self._state_dict_hooks.values() if destination is None else ():
+            state = hook(state) or state
         return state
+
+    def register_state_dict_hook(self, hook: Hook) -> HookRemoveHelper:
+        """Pass what `state_dict()` gives through `hook`, which may return another dict."""
+        return HookRemoveHelper(self._state_dict_hooks, hook)
 
     def _restore(self, given: Mapping[str, Any], by_structure: bool, strict: bool) -> tuple[list[str], list[str]]:
         """Check everything before setting anything, so that a failure leaves the Layer as it was."""
-        own = {name if by_structure else member.name: member for name, member in self.state_dict().items()}
+        state = self.state_dict({}) if self._state_dict_hooks else self.state_dict()  # A hook may give copies.
+        own = {name if by_structure else member.name: member for name, member in state.items()}
         faults, values = {}, {}
         for key, member in own.items():
             if key not in given:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -41,6 +42,7 @@ def _schedule(eager_class: str, **extra: Any) -> Callable[[Schedule], Schedule]:
         @functools.wraps(build)
         def schedule(*args: Any, **kwargs: Any) -> Any:
             if mode.eager:
+                importlib.import_module("fluid_on_torch.dygraph")  # A 2.x script may not have touched it yet.
                 return EAGER_CLASSES[eager_class](**inspect.signature(build).bind(*args, **kwargs).arguments, **extra)
             with default_main_program()._lr_schedule_guard():
                 return build(*args, **kwargs)

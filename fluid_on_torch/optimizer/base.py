@@ -245,8 +245,9 @@ class Optimizer:
         return self._master_weights[param.name]
 
     def _create_accumulators(self, block: Any, parameters: list[Any]) -> None:
+        has_masters = self._multi_precision and "MasterParam" in registry.lookup(self.type).inputs
         for param in parameters:
-            owner = self._create_master_weight(param) if self._multi_precision and param.dtype in HALVES else param
+            owner = self._create_master_weight(param) if has_masters and param.dtype in HALVES else param
             for name, fill, scalar in self._state().values():
                 dtype = VarType.FP32 if scalar and owner.dtype in HALVES else None
                 self._add_accumulator(name, owner, dtype, fill, [1] if scalar else None)

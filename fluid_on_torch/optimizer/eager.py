@@ -31,6 +31,8 @@ def update_now(op_type: str, params: list[Any], slots: dict[str, list[Any]], set
             slots[key] = [value._data] * len(params)  # type: ignore[attr-defined]
         elif value is not None:
             attrs.append((key, value))
+    for param in params:
+        param._reserve()
     update: Any = registry.lookup(op_type).update_group
     try:
         # Through `.data`, a graph that was built before the step can still be differentiated after it, as in Paddle.

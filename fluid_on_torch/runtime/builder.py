@@ -55,6 +55,8 @@ class Builder:
         self.inputs: dict[str, Node] = {}
         self.current: dict[str, Node] = {}
         self.unsaved: dict[str, None] = {}
+        self.coalesced: dict[str, Node] = {}
+        """The variables that are parts of one buffer, or that buffer. A new value is written into their memory."""
         self.forward_ops = ForwardOps()
         self.built: dict[Operator, tuple[Step, Node | None]] = {}
         self.random = False
@@ -105,6 +107,10 @@ class Builder:
         return node
 
     def write(self, name: str, node: Node) -> None:
+        if name in self.coalesced:
+            operands = {"Into": self.coalesced[name], "X": node}
+            result = Node(name, lod=node.lod, variable=node.variable)
+            node = self.add(Step(primitives.write_into, operands, {"Out": result}, effect=True, op=self.reader))
         self.current[name] = self.cut_if_stopped(node)
         if not self.closed and node.variable is not None and node.variable.persistable:
             self.unsaved[name] = None
@@ -160,6 +166,8 @@ class Builder:
             self.add(Step(observers.after, {"X": written}, {}, {"op": op, "names": names}, effect=True))
         for node in written:
             self.write(node.name, node)
+        if op.type == "coalesce_tensor":
+            self.coalesced |= {node.name: node for node in written}
         self.forward_ops.add(op)
         self.built[op] = step, state
 

@@ -33,6 +33,11 @@ def store(value: Any, *, name: str, scope: Scope) -> None:
     scope.store(name, *value)
 
 
+def write_into(memory: Tensor, value: Tensor) -> Tensor:
+    memory.data.copy_(value.reshape(memory.shape))
+    return memory
+
+
 def fail(*, message: str) -> None:
     error = InvalidArgumentError(message)
     error.failed_op = None  # type: ignore[attr-defined]

@@ -32,6 +32,11 @@ def _constant(value: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     return torch.tensor(value, dtype=dtype, device=device)
 
 
+def _unbiased(rate: float, power: float) -> float:
+    """rate / (1 - power), with a float's answer to a division by zero."""
+    return rate / (1 - power) if power != 1 else math.inf * rate
+
+
 def _advance(powers: Tensors, positions: Sequence[int], beta: float) -> None:
     if len(positions) < len(powers):
         powers = [powers[position] for position in positions]
@@ -87,7 +92,7 @@ def adam(
             variances,
             [],
             steps,
-            lr=rate * correction / (1 - power1),
+            lr=_unbiased(rate * correction, power1),
             beta1=decay1,
             beta2=decay2,
             weight_decay=0.0,
@@ -166,7 +171,7 @@ def adamax(
         torch._foreach_mul_(norms, beta2)
         torch._foreach_add_(norms, epsilon)
         torch._foreach_maximum_(norms, torch._foreach_abs(grads))
-        torch._foreach_addcdiv_(params, means, norms, value=-rate / (1 - power))
+        torch._foreach_addcdiv_(params, means, norms, value=-_unbiased(rate, power))
 
 
 @update_op("lamb", state=_MOMENTS | {"Beta1Pow": "Beta1PowOut?", "Beta2Pow": "Beta2PowOut?"} | MASTER)
