@@ -167,6 +167,18 @@ class Program:
                 parameter = source._copy_to(self.global_block())
                 parameter._shape, parameter._dtype, parameter._type = variable._shape, variable.dtype, variable.type
 
+    def _copy_data_info_from(self, other: Program, pruned_origin_block_id_map: dict[int, int] | None = None) -> None:
+        """Mark as inputs, or as cut off from the gradient, the variables that are so in `other`."""
+        if not isinstance(other, Program):
+            raise TypeError(f"_copy_data_info_from takes a Program, got {type(other).__name__}")
+        for block in self.blocks:
+            origin = other.blocks[(pruned_origin_block_id_map or {}).get(block.idx, block.idx)]
+            for name, variable in block.vars.items():
+                source = origin.var(name)
+                variable.is_data |= source.is_data
+                variable.need_check_feed |= source.need_check_feed
+                variable.stop_gradient |= source.stop_gradient
+
     def _copy_dist_param_info_from(self, other: Program) -> None:
         if not isinstance(other, Program):
             raise TypeError(f"_copy_dist_param_info_from takes a Program, got {type(other).__name__}")

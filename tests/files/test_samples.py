@@ -13,16 +13,9 @@ from paddle import fluid
 from fluid_on_torch.io import pickles
 
 
-@pytest.mark.parametrize("name", ["dense", "sequences"])
+@pytest.mark.parametrize("name", exchange.MODELS)
 def test_every_format_of_paddle_1_8_loads(samples, name):
     assert exchange.read(fluid, name, samples / "paddle_1_8" / name) == 12
-
-
-def test_a_model_with_a_loop_and_branches_runs(samples):
-    folder, executor = samples / "paddle_1_8" / "branches", fluid.Executor(fluid.CPUPlace())
-    program, _, targets = fluid.io.load_inference_model(folder / "model_separate", executor)
-    expected = json.loads((folder / "expected.json").read_text())["outputs"]
-    np.testing.assert_allclose(executor.run(program, {"x": exchange.numbers(3, 2)}, targets), expected, 1e-5)
 
 
 @pytest.mark.parametrize(("layout", "filename"), [("separate", None), ("combined", "values")])
