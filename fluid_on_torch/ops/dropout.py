@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,12 +36,24 @@ def _seeded_factors(
         return (streams.uniform(seed, count, torch.float32) >= probability).to(device, dtype) * gain
 
 
-def _factors(x: Tensor, shape: Sequence[int], probability: float, gain: float, seed: int | None) -> Tensor:
+def _drawn(x: Tensor, shape: Sequence[int], probability: float) -> Tensor:
+    """Zeros with this probability among ones, from torch's generator."""
+    if not x.is_cpu or not 0.01 <= probability <= 0.99:
+        return x.new_empty(shape).bernoulli_(1 - probability)
+    # Drawing is most of dropout's cost on a CPU, so each 64-bit draw decides four values, to within 2^-17.
+    count = math.prod(shape)
+    draws = x.new_empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    return draws[:count].float().ge_(round(probability * 2**16) - 2**15).to(x.dtype).view(shape)
+
+
+def _factors(x: Tensor, shape: Sequence[int], probability: float, gain: float, seed: Any) -> Tensor:
     """`gain` where a value is kept, and 0 where it is dropped."""
     if seed is None:
-        kept = x.new_empty(shape).bernoulli_(1 - probability)
+        kept = _drawn(x, shape, probability)
         return kept if gain == 1 else kept.mul_(gain)
     count = math.prod(shape)
+    if isinstance(seed, Tensor):  # It changes with every step, so keeping the mask would only hold memory.
+        return _seeded_factors.__wrapped__(int(seed), count, probability, gain, x.dtype, x.device).view(shape)
     # A short mask is the start of a long one, so a power of two serves batches of many sizes.
     return _seeded_factors(seed, 1 << (count - 1).bit_length(), probability, gain, x.dtype, x.device)[:count].view(
         shape
@@ -84,7 +97,7 @@ def dropout(
     if is_test or dropout_prob == 0:
         out = X if _upscales(dropout_implementation, dropout_prob) or dropout_prob == 0 else X * (1 - dropout_prob)
         return out, torch.ones_like(X, dtype=torch.uint8) if "Mask" in wanted else None
-    chosen = int(Seed) if Seed is not None else seed if fix_seed else None
+    chosen = Seed if Seed is not None else seed if fix_seed else None
     gain = _gain(dropout_implementation, dropout_prob)
     factors = _factors(X, _mask_shape(X.shape, axis), dropout_prob, gain, chosen if dropout_prob < 1 else None)
     return X * factors, factors.bool().to(torch.uint8) if "Mask" in wanted else None

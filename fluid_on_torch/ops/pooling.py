@@ -48,6 +48,11 @@ def _plan(sizes: Shape, window: Shape, strides: Shape, paddings: Shape, algorith
     return _Plan(counts, covering, next(((near, round_up) for round_up in (False, True) if fits(round_up)), None))
 
 
+def _bins(sizes: Shape, ksize: Ints, global_pooling: bool, adaptive: bool) -> Shape:
+    """The output's size, for global or adaptive pooling. Global pooling sets `ksize` to the input's size first."""
+    return tuple(sizes if global_pooling else ksize) if adaptive else (1,) * len(ksize)
+
+
 def _pool_shape(
     X: Meta,
     ksize: Ints,
@@ -61,7 +66,7 @@ def _pool_shape(
 ) -> Shape:
     batch, channels, sizes = windows.split_shape(X.shape, data_format, len(ksize))
     if global_pooling or adaptive:
-        counts = (1,) * len(sizes) if global_pooling else tuple(ksize)
+        counts = _bins(sizes, ksize, global_pooling, adaptive)
     else:
         counts = _plan(sizes, tuple(ksize), tuple(strides), tuple(paddings), padding_algorithm, ceil_mode).counts
     return windows.join_shape(batch, channels, counts, data_format)
@@ -123,7 +128,7 @@ def _register_pool(rank: int, layout: str) -> None:
         x = windows.to_channels_first(X, data_format)
         if global_pooling or adaptive:
             table = _ADAPTIVE_MAX if pooling_type == "max" else _ADAPTIVE_AVERAGE
-            return windows.to_layout(table[rank](x, 1 if global_pooling else ksize), data_format)
+            return windows.to_layout(table[rank](x, _bins(x.shape[2:], ksize, global_pooling, adaptive)), data_format)
         plan = _plan(tuple(x.shape[2:]), tuple(ksize), tuple(strides), tuple(paddings), padding_algorithm, ceil_mode)
         if pooling_type == "max":
             return windows.to_layout(_max_pool(x, ksize, strides, plan), data_format)
@@ -144,7 +149,7 @@ def _register_pool(rank: int, layout: str) -> None:
         """Each window's maximum, and its position in the flattened image (int32; -1 for a window of padding)."""
         sizes = windows.split_shape(X.shape, "NCHW", rank)[2]
         if global_pooling or adaptive:
-            out, positions = _ADAPTIVE_MAX[rank](X, 1 if global_pooling else ksize, True)
+            out, positions = _ADAPTIVE_MAX[rank](X, _bins(sizes, ksize, global_pooling, adaptive), True)
             return out, positions.int()
         plan = _plan(sizes, tuple(ksize), tuple(strides), tuple(paddings), "EXPLICIT", False)
         out, positions = _MAX[rank](

@@ -8,16 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fluid_on_torch.core.values import lengths_of
 from fluid_on_torch.ops import Meta, Ragged, like, op, windows
+from fluid_on_torch.ops.segments import segments_of
 
 _EMPTY_SLOT = 1e-7  # A slot whose first feature, its show count, is smaller than this did not occur.
 
 
 @op("affine_channel", shape=like("X"), grad_reads=("X", "Scale"))
 def affine_channel(X: Tensor, Scale: Tensor, Bias: Tensor, *, data_layout: str = "AnyLayout") -> Tensor:
-    """X * Scale + Bias, with one of each per channel. As in Paddle, channels are last unless the layout is NCHW."""
-    first = not windows.is_channels_last(data_layout) and data_layout.upper() == "NCHW"
+    """X * Scale + Bias, with one of each per channel. As in Paddle, AnyLayout means that channels are last."""
+    first = not windows.is_channels_last(data_layout) and data_layout.upper() != "ANYLAYOUT"
     channels = X.shape[1 if first else -1]
     if Scale.shape != (channels,) or Bias.shape != (channels,):
         raise ValueError(f"Scale and Bias must be [{channels}], got {list(Scale.shape)} and {list(Bias.shape)}")
@@ -153,7 +153,7 @@ def add_position_encoding(X: Ragged, *, alpha: float = 1.0, beta: float = 1.0) -
         )
     half, positions = x.shape[-1] // 2, torch.arange(x.shape[-2], device=x.device)
     if lod:
-        positions -= positions.new_tensor(lod[0][:-1]).repeat_interleave(positions.new_tensor(lengths_of(lod[0])))
+        positions = positions.new_tensor(segments_of(X, "X").host_positions)
     exponents = torch.linspace(0 if half > 1 else 1, 1, half, dtype=torch.float64, device=x.device)
     angles = positions[:, None] / 10000**exponents
     return torch.add(beta * torch.cat([angles.sin(), angles.cos()], 1).to(x.dtype), x, alpha=alpha)

@@ -76,6 +76,9 @@ CASES = [
     *pools("adaptive", ksize=[3, 4], adaptive=True)[1:2],
     *pools("ceil", VOLUME, "pool3d", ksize=[3, 2, 2], strides=[2, 2, 2], paddings=[1, 0, 0], ceil_mode=True),
     *pools("adaptive", VOLUME, "pool3d", ksize=[3, 2, 2], adaptive=True)[1:2],
+    Case(
+        "pool2d", "global_and_adaptive", X=IMAGE, pooling_type="avg", ksize=[2, 2], global_pooling=True, adaptive=True
+    ),
     Case("pool2d", "ties", X=TIES, pooling_type="max", ksize=[2, 2]),
     Case("pool2d", "global_ties", X=TIES, pooling_type="max", ksize=[1, 1], global_pooling=True),
     *pools("clipped", ksize=[3, 3], strides=[2, 2], paddings=[1, 1], ceil_mode=True, clip_divisor=True, api="2.6")[2:],

@@ -98,7 +98,9 @@ CASES = [
     Case("pixel_shuffle", "nhwc", X=floats(1, 2, 1, 8), upscale_factor=2, data_format="NHWC", api="2.6"),
     Case("pixel_unshuffle", "nhwc", X=floats(1, 2, 4, 2), downscale_factor=2, data_format="NHWC", api="2.6"),
     Case("space_to_depth", "plain", X=floats(2, 8, 2, 4), blocksize=2),
-    Case("shuffle_channel", "plain", X=floats(2, 6, 1, 2), group=2, api="2.6"),  # 1.8 permutes its gradient the wrong way.
+    # Paddle permutes this gradient forwards instead of back, which is right only for as many groups as members.
+    Case("shuffle_channel", "square", X=floats(2, 4, 1, 2), group=2),
+    Case("shuffle_channel", "oblong", grad_of=(), X=floats(2, 6, 1, 2), group=2),
     Case("channel_shuffle", "nhwc", X=floats(2, 1, 2, 6), groups=3, data_format="NHWC", api="2.6"),
     Case("temporal_shift", "plain", X=floats(6, 5, 1, 2), seg_num=3, shift_ratio=0.3),
     Case("temporal_shift", "nhwc", X=floats(4, 1, 2, 4), seg_num=2, data_format="NHWC", api="2.6"),
