@@ -18,7 +18,21 @@ __all__ = ["test", "train"]
 URL, MD5 = "http://paddlemodels.bj.bcebos.com/uci_housing/housing.data", "d4accdce7a25600298819f8e28e8d593"
 FLUID_URL_MODEL = "https://github.com/PaddlePaddle/book/raw/develop/01.fit_a_line/fluid/fit_a_line.fluid.tar"
 FLUID_MD5_MODEL = "6e6dd637ccd5993961f68bfbde46090b"
-feature_names = ["CRIM", "ZN", "INDUS", "CHAS", "NOX", "RM", "AGE", "DIS", "RAD", "TAX", "PTRATIO", "B", "LSTAT"]
+feature_names = [
+    "CRIM",  # crime rate
+    "ZN",  # land in large lots
+    "INDUS",  # land for industry
+    "CHAS",  # borders the river
+    "NOX",  # nitric oxides
+    "RM",  # rooms per home
+    "AGE",  # homes built before 1940
+    "DIS",  # distance to jobs
+    "RAD",  # access to highways
+    "TAX",  # property tax
+    "PTRATIO",  # pupils per teacher
+    "B",  # function of the share of Black residents
+    "LSTAT",  # residents of low status
+]
 
 UCI_TRAIN_DATA: Any = None
 UCI_TEST_DATA: Any = None
