@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
+from fluid_on_torch.layers.operands import require
 from fluid_on_torch.ops.dialects import in_dialect
 
 __all__ = [
@@ -48,7 +49,8 @@ def logsumexp(
     x: Value, dim: Axes = None, keepdim: bool = False, out: Value | None = None, name: str | None = None
 ) -> Value:
     """log Σ exp(x) along the axes `dim`, by default all."""
-    check_variable_and_dtype(x, "x", FLOATS, "logsumexp")
+    require(x is not None, "logsumexp: x must be a Variable, got None")
+    check_variable_and_dtype(x, "x", ["float32", "float64"], "logsumexp")
     # Paddle 1.8 has no such op, and must be able to run the models saved here.
     return emit("log", X=reduce_sum(emit("exp", X=x), dim, keepdim), name=name, into={"Out": out})
 

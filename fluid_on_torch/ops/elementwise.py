@@ -120,7 +120,7 @@ def elementwise_floordiv(X: Tensor, Y: Tensor, *, axis: int = -1, floored: bool 
     return torch.div(*aligned(X, Y, axis), rounding_mode="floor" if floored else "trunc")
 
 
-def _with_axis(op_type: str, function: Binary) -> Any:
+def _with_axis(op_type: str, function: Any) -> Any:
     def kernel(X: Tensor, Y: Tensor, *, axis: int = -1) -> Tensor:
         return function(*aligned(X, Y, axis))
 

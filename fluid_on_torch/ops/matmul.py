@@ -10,7 +10,9 @@ from fluid_on_torch.ops.gemm import affine
 
 # Set only by Paddle's oneDNN passes, for int8 kernels. At these values they do nothing.
 _MUL_UNQUANTIZED = {"scale_x": 1.0, "scale_y": [1.0], "scale_out": 1.0, "force_fp32_output": False}
-_UNFUSED = {f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")}
+_UNFUSED: dict[str, list[int]] = {
+    f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")
+}
 _MATMUL_UNQUANTIZED = {"Scale_x": 1.0, "Scale_y": 1.0, "Scale_out": 1.0, "force_fp32_output": False}
 
 
@@ -36,10 +38,6 @@ def mul(X: Tensor, Y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 
     if Y.dim() == 2:
         return affine(x, Y)
     return (x @ Y.flatten(y_num_col_dims).flatten(0, -2)).unflatten(-1, Y.shape[y_num_col_dims:])
-
-
-def _times(x: Tensor, y: Tensor) -> Tensor:
-    return affine(x, y) if y.dim() == 2 and x.dim() > 1 else x @ y
 
 
 def _swapped(shape: Shape, swap: bool) -> Shape:

@@ -150,6 +150,8 @@ def l1_norm(X: Tensor) -> Tensor:
 
 def vector_norm(x: Tensor, order: float, axes: list[int], keep: bool) -> Tensor:
     """(Σ |x|^order)^(1 / order): for 0 the count of nonzeros, and for ±inf the extremes of |x|."""
+    if order == 0:  # Its gradient is zero, where torch's own would be missing.
+        return x.abs().sign().sum(axes, keep)
     if math.isinf(order):
         return _extreme(torch.amax if order > 0 else torch.amin)(x.abs(), axes, keep)
     return torch.linalg.vector_norm(x, order, axes, keep)
@@ -213,11 +215,11 @@ def cumprod(X: Tensor, *, dim: int = -1) -> Tensor:
 
 
 def _register_check(op_type: str, check: Callable[[Tensor], Tensor]) -> None:
-    def kernel(X: Any, *, zero_dim: bool = False) -> Tensor:
-        return scalar(check(X.value if isinstance(X, SparseRows) else X), zero_dim)
+    def kernel(X: Any) -> Tensor:
+        return check(X.value if isinstance(X, SparseRows) else X).unsqueeze(0)
 
     kernel.__name__ = op_type
-    op(op_type, shape=verdict_shape, lod=None, grad=False)(kernel)
+    op(op_type, shape=lambda: verdict_shape(False), lod=None, grad=False)(kernel)
 
 
 _register_check("isinf", lambda x: x.isinf().any())

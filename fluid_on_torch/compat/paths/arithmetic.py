@@ -9,6 +9,10 @@ ROWS = {
     "paddle.complex.tensor.manipulation": _COMPLEX,
     "paddle.complex.tensor.math": _COMPLEX,
     "paddle.fluid": ["framework.complex:ComplexVariable", "framework.value:monkey_patch_variable"],
+    "paddle.fluid.backward": [
+        "framework.variable:grad_var_name as _append_grad_suffix_",
+        "framework.backward:_listed as _as_list",
+    ],
     "paddle.fluid.contrib": ["contrib.layers.fused"],
     "paddle.fluid.contrib.layers": ["contrib.layers.fused"],
     "paddle.fluid.contrib.layers.nn": ["contrib.layers.fused"],

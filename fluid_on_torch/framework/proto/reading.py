@@ -135,9 +135,10 @@ def _read_operator(block: Block, message: Any, dialect: str) -> None:
     for attribute in message.attrs:
         _read_attribute(op, attribute)
     outputs = [variable for variable in map(op._variable, op.output_arg_names) if variable is not None]
+    # A result's declared shape tells whether that release already gave it no axes. `dot` drops one from a batch too.
+    drops_axes = op.type == "dot" or any(output._shape == () for output in outputs)
     for name, value in dialect_attributes(op.type, dialect).items():
-        # A result's declared shape tells whether that release already gave it no axes.
-        if not op.has_attr(name) and (name != "zero_dim" or any(output._shape == () for output in outputs)):
+        if not op.has_attr(name) and (name != "zero_dim" or drops_axes):
             op._set_attr(name, value)
     op._fill_defaults()
     block.ops.append(op)
