@@ -168,6 +168,12 @@ def test_unseeded_draws_follow_their_distributions_and_change():
     assert not np.array_equal(run(draws[0])[0], uniform)
 
 
+def test_an_initializer_fills_the_values_of_new_sparse_rows():
+    table = fluid.global_scope().var("table").get_selected_rows()
+    fluid.op.Operator("fill_constant", Out="table", shape=[1, 2], value=3.0).run(fluid.global_scope(), fluid.CPUPlace())
+    assert np.array(table.get_tensor()).tolist() == [[3, 3]]
+
+
 def test_nests_keep_their_structure():
     point = collections.namedtuple("point", "x y")
     nest = {"b": [1, point(2, (3,))], "a": 4}

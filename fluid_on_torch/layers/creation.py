@@ -153,7 +153,7 @@ def full_like(
     dtype = input.dtype if dtype is None else dtype
     check_dtype(dtype, "dtype", _FILLABLE, "full_like")
     with device_guard(device):
-        attrs = {"value": fill_value, "dtype": var_type(dtype)}
+        attrs: dict[str, Any] = {"value": fill_value, "dtype": var_type(dtype)}
         result = emit("fill_any_like", layer="full_like", name=name, into={"Out": out}, X=input, **attrs)
     result.stop_gradient = stop_gradient
     return result

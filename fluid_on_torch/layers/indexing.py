@@ -49,7 +49,8 @@ _INTEGER = (int, np.integer)
 
 
 def _window(op_type: str, input: Value, axes: Sequence[int], **bounds: Any) -> Value:
-    name, operands, flags = prefix_for(op_type), {}, [1] * len(axes)
+    name, flags = prefix_for(op_type), [1] * len(axes)
+    operands: dict[str, Any] = {}
     for key, given in bounds.items():
         operands |= integer_operands(given, key, f"{key.capitalize()}Tensor", f"{key.capitalize()}TensorList", name)
         items = [given] * len(axes) if isinstance(given, Value) else given

@@ -156,7 +156,7 @@ def _is_array(inputs: Sequence[Value], layer: str) -> bool:
 
 def concat(input: Sequence[Value] | Value, axis: int | Value = 0, name: str | None = None) -> Value:
     """Tensors, or the items of one tensor array, end to end along an axis."""
-    inputs = list(input) if isinstance(input, (list, tuple)) else [input]
+    inputs: list[Any] = list(input) if isinstance(input, (list, tuple)) else [input]
     if not inputs:
         raise ValueError("concat needs at least one tensor")
     if not mode.eager:
@@ -172,7 +172,7 @@ def concat(input: Sequence[Value] | Value, axis: int | Value = 0, name: str | No
 
 def stack(x: Sequence[Value] | Value, axis: int | None = 0, name: str | None = None) -> Value:
     """Tensors of one shape, or the items of one tensor array, side by side along a new axis."""
-    inputs = list(x) if isinstance(x, (list, tuple)) else [x]
+    inputs: list[Any] = list(x) if isinstance(x, (list, tuple)) else [x]
     if not inputs:
         raise ValueError("stack needs at least one tensor")
     for index, item in enumerate(inputs):
@@ -204,7 +204,8 @@ def split(input: Value, num_or_sections: Any, dim: int | Value = -1, name: str |
 
 def unstack(x: Value, axis: int = 0, num: int | None = None) -> list[Value]:
     """The slices of `x` along an axis, which they lose. Give their number if that size is unknown."""
-    if num is None and (axis is None or (num := x.shape[axis]) <= 0):
+    num = x.shape[axis] if num is None else num
+    if num <= 0:
         raise ValueError(f"unstack: the size of axis {axis} of {list(x.shape)} is not known, so give num")
     return emit("unstack", count=num, X=x, axis=axis, num=num)
 

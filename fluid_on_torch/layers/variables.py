@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import NAMES, DTypeLike, VarType
-from fluid_on_torch.framework import Value, check_dtype, check_type, default_main_program
+from fluid_on_torch.framework import Value, check_dtype, check_type, convert_dtype, default_main_program
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant, Initializer
 from fluid_on_torch.layers.param_attr import ParamAttr
@@ -60,6 +61,8 @@ def _check_declaration(shape: Any, dtype: DTypeLike, layer: str) -> None:
     check_type(shape, "shape", (list, tuple, np.ndarray), layer)
     for size in shape:
         check_type(size, "each size of the shape", (int, np.integer), layer)
+    if dialect.current().name == "1.8" and "complex" in convert_dtype(dtype):
+        raise ValueError(f"{layer}: Paddle 1.8 has no variables of {convert_dtype(dtype)}")
     check_dtype(dtype, "dtype", _ELEMENT_TYPES, layer)
 
 

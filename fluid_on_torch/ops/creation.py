@@ -156,11 +156,11 @@ def assign_value(
     fp32_values: Floats = (),
     int32_values: Ints = (),
     int64_values: Longs = (),
-    fp64_values: Doubles = (),
+    fp64_values: Doubles | None = None,
     device: torch.device,
 ) -> Tensor:
     """The values of whichever list is filled."""
-    values = max(fp32_values, fp64_values, int32_values, int64_values, bool_values, key=len)
+    values = max(fp32_values, fp64_values or (), int32_values, int64_values, bool_values, key=len)
     return _from_values(values, shape, dtype, device)
 
 

@@ -209,7 +209,7 @@ def one_hot_v2(
 
 
 def _one_hot_column_shape(X: Meta, depth_tensor: Meta | None, depth: int, dtype: int) -> Meta:
-    if len(X.shape) < 2 or X.shape[-1] not in (1, -1):
+    if len(X.shape) < 2:
         raise ValueError(f"X must have the shape [batch, ..., 1], got {list(X.shape)}; fluid.one_hot takes any shape")
     return _one_hot_shape(Meta(X.shape[:-1]), depth_tensor, depth, dtype)
 

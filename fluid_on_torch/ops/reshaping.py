@@ -57,7 +57,7 @@ def _transposed(X: Meta, axis: Ints) -> Shape:
 @_twins("transpose", shape=_transposed, lod=None, ignore=("data_format",), only={"use_quantizer": False})
 def transpose(X: Tensor, *, axis: Ints) -> Tensor:
     """X with its axes in the order `axis`."""
-    return X.permute(axis)
+    return X.permute(tuple(axis))
 
 
 def _squeezed(X: Meta, axes: Ints) -> Shape:

@@ -191,7 +191,7 @@ def set_value(
     decrease_axes: Longs = (),
     none_axes: Longs = (),
     shape: Longs = (),
-    values: Doubles = (),
+    values: Doubles | None = None,
     bool_values: Ints = (),
     fp32_values: Floats = (),
     fp64_values: Doubles = (),
@@ -203,7 +203,7 @@ def set_value(
     The value is broadcast to the window less its `decrease_axes`, and with a new axis before each of `none_axes`.
     """
     if ValueTensor is None:
-        listed = max(values, bool_values, fp32_values, fp64_values, int32_values, int64_values, key=len)
+        listed = max(values or (), bool_values, fp32_values, fp64_values, int32_values, int64_values, key=len)
         ValueTensor = Input.new_tensor(listed).reshape(shape)
     bounds = (starts, StartsTensorList), (ends, EndsTensorList), (steps, StepsTensorList)
     index, backwards = [_ALL] * Input.ndim, []

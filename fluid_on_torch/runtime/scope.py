@@ -62,6 +62,8 @@ class ScopeVariable:
             isinstance(value, TensorArray) and isinstance(holder, LoDTensorArray)
         ):
             holder.assign(value)
+        elif isinstance(holder, SelectedRows) and holder.value() is None and hasattr(value, "dtype"):
+            holder.get_tensor().assign(value)  # An initializer fills the values, and leaves the rows to be named later.
         elif value is not None:
             self.holder = holder_of(value, lod)
 
