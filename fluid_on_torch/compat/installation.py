@@ -48,6 +48,13 @@ def prepare_process(scan: bool) -> None:
         reach_children()
         restore_habits()
         _seed_generators()
+        when_imported("fluid_on_torch.framework", lambda _: _tune_allocator())
+
+
+def _tune_allocator() -> None:
+    from fluid_on_torch.compat.allocator import keep_freed_memory
+
+    keep_freed_memory()
 
 
 def _seed_generators() -> None:

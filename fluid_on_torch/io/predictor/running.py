@@ -47,6 +47,7 @@ class PaddlePredictor:
         for variable in self._program.global_block().vars.values():
             variable.need_check_feed = False  # Paddle's predictor takes any shape that the ops can handle.
         variables.store(values, self._device, scope := Scope())
+        scope._frozen = True
         self._scope, self._lowering, self._lowered = scope, threading.Lock(), threading.Event()
         self._fed = self._program.desc.get_feed_target_names()
         self._fetched = tuple(self._program.desc.get_fetch_target_names())
@@ -120,6 +121,8 @@ class PaddlePredictor:
         return self._handle(self._outputs, name, "output")
 
     def scope(self) -> Scope:
+        """The weights. The caller may change them, so from now on they are no longer folded into the model."""
+        self._scope._frozen = False
         return self._scope
 
     def program(self) -> Any:

@@ -1,0 +1,23 @@
+"""Has glibc keep freed memory for the next step.
+
+By default it hands large blocks back to the kernel, and every step then faults the same pages in again, which takes a
+fifth of a convolutional network's time. Paddle pooled its memory too. Any MALLOC_* or GLIBC_TUNABLES setting wins.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_LARGEST_KEPT_BLOCK = 32 << 20  # glibc allows no more.
+_MOST_KEPT = 1 << 30
+
+
+def keep_freed_memory() -> None:
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if not tuned and platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
+        library.mallopt(_TRIM_THRESHOLD, _MOST_KEPT)
