@@ -269,6 +269,9 @@ class BlockDesc:
 class ProgramDesc:
     """A view of `program`, which is new: empty, parsed from bytes, or a copy of another description's."""
 
+    program: Program
+    _stamp: int
+
     def __init__(self, source: ProgramDesc | bytes | None = None) -> None:
         self.program = source.program.clone() if isinstance(source, ProgramDesc) else Program()
         self.program.desc = self

@@ -95,8 +95,9 @@ class _Unpickler(pickle._Unpickler):
         state = self.stack.pop()
         target = self.stack[-1]
         if isinstance(target, np.dtype):
-            version, _, *rest = target.__reduce__()[2]  # type: ignore[misc]
-            target.__setstate__((version, state[1], *rest))  # type: ignore[attr-defined]  # Only the byte order.
+            dtype: Any = target
+            version, _, *rest = dtype.__reduce__()[2]
+            dtype.__setstate__((version, state[1], *rest))  # Only the byte order is taken from the file.
         elif isinstance(target, np.ndarray):
             shape, dtype, fortran, data = state[-4:]
             target.__setstate__((1, shape, dtype, fortran, _checked(data, dtype, shape)))

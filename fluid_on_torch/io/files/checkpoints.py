@@ -169,7 +169,8 @@ def load_program_state(model_path: PathLike, var_list: Iterable[Variable] | None
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give a Program's persistable variables the arrays of their names, which must be like their present values."""
-    values, scope = {}, global_scope()
+    values: dict[str, Any] = {}
+    scope = global_scope()
     for variable in filter(is_persistable, variables._get_valid_program(program).list_vars()):
         if (name := variable.name) not in state_dict:
             continue

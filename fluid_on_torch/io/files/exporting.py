@@ -64,7 +64,7 @@ def _stand_in(op: Operator, name: str, kind: AttrType) -> Any:
     """A value for an attribute that Paddle requires and that the kernel here doesn't read."""
     if name == "in_dtype" and (source := op._variable(op.input("X")[0])) is not None:
         return int(source.dtype)
-    blank = [] if kind in ITEM_TYPES else "" if kind == AttrType.STRING else 0
+    blank: Any = [] if kind in ITEM_TYPES else "" if kind == AttrType.STRING else 0
     return op._definition.only.get(name, blank) if op._definition else blank
 
 
