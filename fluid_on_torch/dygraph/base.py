@@ -14,6 +14,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, torch_dtype
 from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.values import map_tensors
 from fluid_on_torch.framework import Program, Value, VarBase, emit, mode, program_guard, unique_name
 from fluid_on_torch.framework.complex import ComplexVariable
 from fluid_on_torch.framework.eager import autograd, wrap
@@ -194,13 +195,20 @@ def grad(
         raise AssertionError(f"grad: only_inputs must be True, got {only_inputs!r}")
     blocked = _tensors(no_grad_vars, "no_grad_vars", True)
     found = autograd.partial_gradients(ys, seeds, xs, blocked, retain_graph, create_graph, allow_unused)
-    return [None if gradient is None else wrap(gradient) for gradient in found]
+    gradients = [None if gradient is None else wrap(gradient) for gradient in found]
+    for gradient in gradients:
+        if gradient is not None:
+            gradient._data = map_tensors(lambda tensor: tensor.view_as(tensor), gradient._data)  # It may be a seed.
+            gradient.stop_gradient = not create_graph
+    return gradients
 
 
+@dygraph_only
 def _append_bias_in_dygraph(input: Value, bias: Value | None = None, axis: int = 1, use_mkldnn: bool = False) -> Value:
     return input if bias is None else emit("elementwise_add", X=input, Y=bias, axis=axis)
 
 
+@dygraph_only
 def _append_activation_in_dygraph(
     input: Value, act: str | None = None, use_cudnn: bool | None = None, use_mkldnn: bool | None = None
 ) -> Value:

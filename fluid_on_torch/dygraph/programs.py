@@ -66,6 +66,11 @@ def run_program(inputs: Mapping[str, Any], outputs: Mapping[str, Any], attrs: Ma
         target._lod = result._lod
 
 
+def loaded_var_suffix() -> str:
+    """What a StaticModelRunner adds to the names of the parameters that it loads."""
+    return "@LOADED"
+
+
 class StaticModelRunner(Layer):
     """A model that `save_inference_model` wrote, as a Layer. Call it with its feeds, in order."""
 
@@ -91,7 +96,7 @@ class StaticModelRunner(Layer):
 
     def _describe(self, name: str) -> tuple[str, str, bool]:
         """A variable's key in the state dict, its tensor's name, and whether it may be trained."""
-        return f"{name}@LOADED", f"{name}@LOADED", True
+        return name + loaded_var_suffix(), name + loaded_var_suffix(), True
 
     def _adopt(self, name: str, value: torch.Tensor, trainable: bool) -> None:
         key, own_name, allowed = self._describe(name)

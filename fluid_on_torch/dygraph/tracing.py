@@ -92,6 +92,11 @@ class Trace:
             )
 
 
+def extract_vars(inputs: Any) -> list[Any]:
+    """The tensors in a nest."""
+    return [item for item in flatten(inputs) if isinstance(item, Value)]
+
+
 def scope_with(tensors: Sequence[VarBase]) -> Scope:
     """A Scope that shares the memory of eager tensors."""
     scope = Scope()
@@ -173,7 +178,7 @@ def record(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Tr
     """Call `function(*inputs)`, and return its result and its ops. Inputs are `feed_<n>` and outputs `fetch_<n>`."""
     recorder = _Recorder()
     trace = recorder.trace
-    for tensor in (item for item in flatten(inputs) if isinstance(item, VarBase)):
+    for tensor in extract_vars(inputs):
         if id(tensor) in recorder.known:
             raise ValueError("one tensor is given as two inputs, so the trace can't tell them apart: pass a copy")
         trace.inputs.append(recorder.declare(tensor, f"feed_{len(trace.inputs)}"))
@@ -236,6 +241,5 @@ def build(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapp
         arguments, keywords = map_structure(declare, (list(arguments), dict(keywords)))
         with without_values():
             result = function(*arguments, **keywords)
-        outputs = [output for output in flatten(result) if isinstance(output, Value)]
-        trace.outputs = [_detach(output) if isinstance(output, VarBase) else output for output in outputs]
+        trace.outputs = [_detach(output) if isinstance(output, VarBase) else output for output in extract_vars(result)]
     return trace

@@ -1,7 +1,7 @@
 """Dygraph mode."""
 
 _BASE = ["dygraph.base", "dygraph.base:BackwardStrategy"]
-_JIT = ["dygraph.jit", "dygraph.programs:TranslatedLayer"]
+_JIT = ["dygraph.jit", "dygraph.programs:TranslatedLayer", "dygraph.tracing:extract_vars"]
 _TRANSLATOR = "dygraph.jit:ProgramTranslator"
 _PARTS = {
     "layers": "dygraph.layer",
@@ -28,6 +28,7 @@ ROWS = {
         "dygraph.base:BackwardStrategy",
         "dygraph.layer:Layer",
         "dygraph.parallel:ParallelStrategy",
+        "dygraph.programs:loaded_var_suffix",
         "dygraph.tracer:Tracer,ops",
     ],
     "paddle.fluid.framework": [

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, from_numpy, to_numpy, var_type
-from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.errors import EnforceNotMet, InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
 from fluid_on_torch.core.values import LoD, SparseRows, describe, map_tensors
@@ -160,7 +160,7 @@ class VarBase(Value):
     def _value(self) -> Tensor:
         """The torch tensor. Of sparse rows, only their values."""
         if self._data is None:
-            raise InvalidArgumentError(f"the tensor {self.name} holds no value yet")
+            raise EnforceNotMet(f"the tensor {self.name} holds no value yet")
         return self._data.value if isinstance(self._data, SparseRows) else self._data
 
     def _reserve(self) -> None:
@@ -240,6 +240,12 @@ class VarBase(Value):
         if not isinstance(self._data, SparseRows):
             raise InvalidArgumentError(f"{self.name} is dense: use get_tensor()")
         return holder_of(self._data)
+
+    def set_scope(self, scope: Any) -> None:
+        """Nothing to do: autograd keeps the values for which Paddle's `run_program` op needs a Scope."""
+
+    def _set_grad_type(self, type: VarType) -> None:
+        """Nothing to do: a gradient is sparse whenever the op that gives it makes it so."""
 
     def _is_initialized(self) -> bool:
         return self._data is not None
