@@ -95,7 +95,7 @@ class AdadeltaOptimizer(Optimizer):
         }
 
     def _settings(self) -> dict[str, Any]:
-        return {"epsilon": self._epsilon, "rho": self._rho}
+        return {"epsilon": self._epsilon, "rho": self._rho, "step_from_new_mean": dialect.current().name != "2.6"}
 
 
 class RMSPropOptimizer(Optimizer):

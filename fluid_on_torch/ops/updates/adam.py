@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops import update_op
+from fluid_on_torch.ops import SparseRows, update_op
 from fluid_on_torch.ops.updates.batches import (
     MASTER,
     Gradients,
@@ -80,6 +80,8 @@ def adam(
     scalars += [numbers(EpsilonTensor, count, epsilon)]
     for batch in batches(Param, Grad, [Moment1, Moment2], scalars, masters, SkipUpdate, lazy_mode):
         params, grads, (means, variances), (rate, power1, power2, decay1, decay2, floor), positions = batch
+        if isinstance(Grad[positions[0]], SparseRows) and not use_global_beta_pow:
+            power1, power2 = power1 * decay1, power2 * decay2  # Paddle's CPU kernel advances them first for these.
         rate, correction = rate * lr_ratio, math.sqrt(1 - power2)
         if coeff:
             torch._foreach_mul_(params, 1 - rate * coeff)

@@ -73,6 +73,14 @@ def proximal_adagrad(
             shrink_(param.addcdiv_(grad, total.addcmul_(grad, grad).sqrt(), value=-rate), rate, l1, l2)
 
 
+def _adadelta_steps(grads: Tensors, grad_squares: Tensors, step_squares: Tensors, epsilon: float) -> Tensors:
+    steps = list(torch._foreach_add(step_squares, epsilon))
+    torch._foreach_div_(steps, torch._foreach_add(grad_squares, epsilon))
+    torch._foreach_sqrt_(steps)
+    torch._foreach_mul_(steps, grads)
+    return steps
+
+
 @update_op(
     "adadelta",
     state={"Param": "ParamOut", "AvgSquaredGrad": "AvgSquaredGradOut", "AvgSquaredUpdate": "AvgSquaredUpdateOut"}
@@ -90,17 +98,20 @@ def adadelta(
     rho: float = 0.95,
     epsilon: float = 1e-06,
     multi_precision: bool = False,
+    step_from_new_mean: bool = False,
 ) -> None:
-    """step = sqrt((mean step² + epsilon) / (mean grad² + epsilon)) * grad. Only 2.6 scales it by a learning rate."""
+    """step = sqrt((mean step² + epsilon) / (mean grad² + epsilon)) * grad. Only 2.6 scales it by a learning rate.
+
+    Earlier releases, when they update in place, work the step out again after they have moved its mean.
+    """
     rates, masters = numbers(LearningRate, len(Param), 1.0), MasterParam if multi_precision else None
     for batch in batches(Param, Grad, [AvgSquaredGrad, AvgSquaredUpdate], [rates], masters, SkipUpdate):
         params, grads, (grad_squares, step_squares), (rate,), _ = batch
         blend_squares_(grad_squares, grads, rho)
-        steps = list(torch._foreach_add(step_squares, epsilon))
-        torch._foreach_div_(steps, torch._foreach_add(grad_squares, epsilon))
-        torch._foreach_sqrt_(steps)
-        torch._foreach_mul_(steps, grads)
+        steps = _adadelta_steps(grads, grad_squares, step_squares, epsilon)
         blend_squares_(step_squares, steps, rho)
+        if step_from_new_mean:
+            steps = _adadelta_steps(grads, grad_squares, step_squares, epsilon)
         torch._foreach_add_(params, steps, alpha=-rate)
 
 
