@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from typing import Any
 
@@ -13,6 +14,7 @@ from fluid_on_torch.layers.dense import fc
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.operands import require
 from fluid_on_torch.ops import agree
+from fluid_on_torch.ops.sequence.lstm import TRUE_GRADIENT_VARIABLE
 from fluid_on_torch.ops.sequence.stacked import flat_lstm_shapes
 from fluid_on_torch.ops.sequence.stepping import find_activation
 
@@ -37,6 +39,11 @@ def _lstm_bias(helper: LayerHelper, attr: Any, size: int, peepholes: bool, dtype
     return helper.create_parameter(attr, [1, (7 if peepholes else 4) * size], dtype, is_bias=True)
 
 
+def _true_gradient() -> bool | None:
+    """The attribute that turns Paddle's faulty CPU gradient off. It is left out unless the user asks for it."""
+    return os.environ.get(TRUE_GRADIENT_VARIABLE, "0") not in ("", "0") or None
+
+
 def dynamic_lstm(
     input: Value,
     size: int,
@@ -55,6 +62,8 @@ def dynamic_lstm(
     """An LSTM of `size // 4` cells over sequences. Returns the hidden rows and the cells; these take no gradient.
 
     `input` [rows, size] is the input's share of the candidate and of the input, forget and output gates.
+    On a CPU, with float32 and a multiple of 8 cells, Paddle trains only the output gate, and so does this. Set
+    FLUID_ON_TORCH_TRUE_LSTM_GRADIENT=1 before building the model for the true gradient.
     """
     cells = size // 4
     _check_inputs("dynamic_lstm", input, h_0=(h_0, cells), c_0=(c_0, cells))
@@ -71,6 +80,7 @@ def dynamic_lstm(
         gate_activation=gate_activation,
         cell_activation=cell_activation,
         candidate_activation=candidate_activation,
+        true_gradient=_true_gradient(),
         outputs=("Hidden", "Cell"),
     )
 
@@ -116,6 +126,7 @@ def dynamic_lstmp(
         gate_activation=gate_activation,
         cell_activation=cell_activation,
         candidate_activation=candidate_activation,
+        true_gradient=_true_gradient(),
         proj_activation=proj_activation,
         **clips,
         outputs=("Projection", "Cell"),

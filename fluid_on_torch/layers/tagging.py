@@ -93,7 +93,7 @@ def warpctc(
 def ctc_greedy_decoder(
     input: Value, blank: int, input_length: Value | None = None, padding_value: int = 0, name: str | None = None
 ) -> Value | tuple[Value, Value]:
-    """Each step's best class, with runs merged and blanks dropped. For [batch, steps, classes], also the new lengths."""
+    """Each step's best class, with runs merged and blanks dropped. For a padded batch, also the new lengths."""
     helper = LayerHelper("ctc_greedy_decoder", name=name)
     best = emit("top_k", X=input, k=1, outputs=("Out", "Indices"), stop_gradient=True)[1]
     if input_length is None:

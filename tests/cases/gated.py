@@ -6,6 +6,7 @@ from casebook import Case, Scenario, floats
 from cases.sequence import LENGTHS, ragged, rows, train
 
 TIED = [2, 4, 2, 1, 4]
+EIGHT = {"Input": rows(32), "Bias": floats(1, 56)}
 OTHERS = {"gate_activation": "tanh", "cell_activation": "sigmoid", "candidate_activation": "relu"}
 
 
@@ -86,6 +87,11 @@ CASES = [
     lstmp("clipped", cell_clip=0.5, proj_clip=0.2, is_reverse=True),
     lstmp("linear", proj_activation="identity"),
     lstmp("activations", proj_activation="relu", **OTHERS),
+    # With a multiple of 8 cells, Paddle takes its vectorized kernels.
+    Case("lstm", "eight_cells", "Hidden", C0=floats(3, 8), H0=floats(3, 8), Weight=floats(8, 32), **EIGHT),
+    Case("lstmp", "eight_cells", "Projection", Weight=floats(2, 32), ProjWeight=floats(8, 2), cell_clip=0.4, **EIGHT),
+    Case("gru", "eight_units", "Hidden", Input=rows(24), Weight=floats(8, 24), H0=floats(3, 8), origin_mode=True),
+    Case("gru", "eleven_units", "Hidden", Input=rows(33), Weight=floats(11, 33)),
     Case("lstm_unit", "step", ("H", "C"), grad_of=("H", "C"), X=floats(2, 12), C_prev=floats(2, 3), forget_bias=0.5),
     gru("plain"),
     gru("origin_reversed", Bias=floats(1, 9), H0=floats(5, 3), origin_mode=True, is_reverse=True),

@@ -69,6 +69,7 @@ CASES = [
         Transition=floats(4, 2),
         Label=Lod(ints(2, 8, 1), LENGTHS),
     ),
+    Case("crf_decoding", "many_tags", "ViterbiPath", Emission=rows(19), Transition=floats(21, 19)),
     Case("crf_decoding", "padded", "ViterbiPath", **PADDED),
     Case("crf_decoding", "padded_checked", "ViterbiPath", Label=ints(2, 3, 4), **PADDED),
     Case("warpctc", "lod", "Loss", Logits=rows(4, lengths=[5, 2, 3]), Label=CTC_LABELS),

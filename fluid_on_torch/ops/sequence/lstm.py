@@ -2,10 +2,15 @@
 
 The recurrence is one autograd.Function. Its loops hold only what depends on the step before, in place on time-major
 buffers. Everything else, the weights' gradients included, is done for all the steps at once.
+
+Paddle's vectorized CPU kernel, which it takes for float32 and a multiple of 8 cells, has a fault: it passes no
+gradient into the cell, so that only the output gate learns. Scripts' recorded losses come from that, so by default
+it is reproduced, with a warning. The attribute `true_gradient`, which Paddle lacks, gives the derivative instead.
 """
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, NamedTuple
 
 import torch
@@ -17,14 +22,34 @@ from fluid_on_torch.ops.gemm import affine
 from fluid_on_torch.ops.segments import TimeMajor, segments_of
 from fluid_on_torch.ops.sequence.stepping import Activation, accumulator, find_activation, gradient_buffer, state_buffer
 
+TRUE_GRADIENT_VARIABLE = "FLUID_ON_TORCH_TRUE_LSTM_GRADIENT"
+_LANES = 8
+
 
 class _Settings(NamedTuple):
+    true_gradient: bool
     gate: Activation
     cell: Activation
     candidate: Activation
     projection: Activation = find_activation("identity")
     cell_clip: float = 0.0
     projection_clip: float = 0.0
+
+
+def _open_cells(cells: Tensor, settings: _Settings) -> Tensor | None:
+    """Which of `cells` [rows, size] pass a gradient on, as a mask that broadcasts; None if all do."""
+    clip = settings.cell_clip
+    if settings.true_gradient or cells.shape[1] % _LANES or cells.dtype is not torch.float32 or not cells.is_cpu:
+        return cells.abs() < clip if clip > 0 else None
+    fault = "decides the clipping of 8 cells by the first" if clip > 0 else "trains only the output gate"
+    warnings.warn(
+        f"On a CPU, Paddle's gradient of a float32 LSTM with {cells.shape[1]} cells is faulty: it {fault}. This run "
+        f"does the same, to give Paddle's losses. Set {TRUE_GRADIENT_VARIABLE}=1 for the true gradient, as on a GPU.",
+        stacklevel=1,
+    )
+    if clip > 0:
+        return (cells[:, ::_LANES].abs() < clip).repeat_interleave(_LANES, 1)
+    return cells.new_zeros((1, cells.shape[1]))
 
 
 class _Recurrence(torch.autograd.Function):
@@ -104,8 +129,7 @@ class _Recurrence(torch.autograd.Function):
         if len(peepholes):
             hidden_to_cell.addcmul_(d_leave, peepholes[2])
             cell_to_old = torch.addcmul(keep, d_enter, peepholes[0]).addcmul_(d_keep, peepholes[1])
-        if settings.cell_clip > 0:
-            free = new_cells.abs() < settings.cell_clip
+        if (free := _open_cells(new_cells, settings)) is not None:
             d_blocks[:, :3] *= free.unsqueeze(1)
             cell_to_old = cell_to_old * free
         projection_slope = new_states
@@ -180,12 +204,13 @@ def lstm(
     gate_activation: str = "sigmoid",
     cell_activation: str = "tanh",
     candidate_activation: str = "tanh",
+    true_gradient: bool = False,
     wanted: frozenset[str],
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """An LSTM over sequences whose Input [rows, 4 * size] has been multiplied by its weights already."""
     _check_shapes(Input.data.shape, Weight.shape, Bias.shape, None, use_peepholes)
     plan = segments_of(Input, "Input").time_major(is_reverse)
-    settings = _Settings(*map(find_activation, (gate_activation, cell_activation, candidate_activation)))
+    settings = _Settings(true_gradient, *map(find_activation, (gate_activation, cell_activation, candidate_activation)))
     x = Input.data.to(Weight.dtype)
     return _Recurrence.apply(x, Weight, Bias.reshape(-1), None, H0, C0, plan, settings, "Cell" in wanted)[:4]
 
@@ -218,6 +243,7 @@ def lstmp(
     cell_activation: str = "tanh",
     candidate_activation: str = "tanh",
     proj_activation: str = "tanh",
+    true_gradient: bool = False,
     wanted: frozenset[str],
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """`lstm`, with each hidden row projected before it recurs."""
@@ -227,7 +253,7 @@ def lstmp(
     gate, cell, candidate, projected = map(find_activation, names)
     # Paddle squashes the projection with the cell's activation, unless its own is the identity.
     projected = projected if projected is find_activation("identity") else cell
-    settings = _Settings(gate, cell, candidate, projected, cell_clip, proj_clip)
+    settings = _Settings(true_gradient, gate, cell, candidate, projected, cell_clip, proj_clip)
     x = Input.data.to(Weight.dtype)
     return _Recurrence.apply(x, Weight, Bias.reshape(-1), ProjWeight, H0, C0, plan, settings, "Cell" in wanted)
 
