@@ -18,6 +18,19 @@ _CHANNELS_LAST = {
 }
 
 
+CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
+"""The ops that run faster on an input that has been through `channels_last`."""
+
+
+def channels_last(image: Tensor) -> Tensor:
+    """The same [N, C, H, W] tensor with its channels adjacent in memory, as oneDNN's CPU kernels compute."""
+    if image.dim() != 4 or not image.is_cpu or image.dtype is not torch.float32:
+        return image
+    if image.shape[1] == 1 and image.stride(1) != 1:  # Both layouts fit one channel, so the strides must say which.
+        return image.squeeze(1).contiguous().unsqueeze(3).permute(0, 3, 1, 2)
+    return image.contiguous(memory_format=torch.channels_last)
+
+
 def is_channels_last(layout: str) -> bool:
     """Whether a layout's name puts the channels on the last axis."""
     try:

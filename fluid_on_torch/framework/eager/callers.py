@@ -28,6 +28,7 @@ from fluid_on_torch.framework.eager.tensor import VarBase, wrap
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.attributes import AttrType, coerce
 from fluid_on_torch.ops.registry import REQUIRED, OpDef, Slot
+from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 
 _TAKEN_BY_EMIT = ("name", "layer", "outputs", "into", "count", "stop_gradient")
 _CONVERSIONS = {
@@ -151,6 +152,7 @@ _HELPERS = {
     "_recording": torch.is_grad_enabled,
     "_rounded": functools.lru_cache(1024)(functools.partial(coerce, kind=AttrType.FLOAT)),
     "_mode": mode,
+    "_channels_last": channels_last,
     "_cut": cut,
     "_single": _single,
     "_several": _several,
@@ -168,6 +170,8 @@ def _operand(definition: OpDef, slot: Slot) -> tuple[str, str]:
     """The line that checks an input, and the expression that the kernel gets."""
     name, item = slot.name, "_item" if slot.many else slot.name
     value = f"{item}._data" if definition.differentiates(name) else f"_cut({item}._data)"
+    if name == "Input" and definition.type in CONVOLUTIONS and torch.backends.mkldnn.is_available():
+        value = f"({value} if data_format == 'NHWC' else _channels_last({value}))"  # As in a lowered Program.
     value = f"_Ragged({value}, {item}._lod)" if slot.ragged else value
     if slot.many:
         value = f"[{value} for _item in {name}]" + (" or None" if slot.optional else "")

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.ops.gemm import affine
+from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.steps import Node, Step, derive
-
-CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, *, leading: int = 1) -> Tensor:
@@ -44,15 +43,6 @@ def fuse_biases(steps: list[Step]) -> list[Step]:
         if step.type == "elementwise_add":
             _fuse_bias(chains, step)
     return steps
-
-
-def channels_last(image: Tensor) -> Tensor:
-    """The same [N, C, H, W] tensor with its channels adjacent in memory, as oneDNN's CPU kernels compute."""
-    if image.dim() != 4 or not image.is_cpu or image.dtype is not torch.float32:
-        return image
-    if image.shape[1] == 1 and image.stride(1) != 1:  # Both layouts fit one channel, so the strides must say which.
-        return image.squeeze(1).contiguous().unsqueeze(3).permute(0, 3, 1, 2)
-    return image.contiguous(memory_format=torch.channels_last)
 
 
 def prefer_channels_last(steps: list[Step]) -> list[Step]:
