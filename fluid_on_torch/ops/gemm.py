@@ -15,6 +15,8 @@ from torch import Tensor
 
 LEAST_MULTIPLICATIONS = 3_000_000
 """Below this, oneDNN's overhead per call eats the gain."""
+LEAST_SIZE = 32
+"""With fewer rows or columns than this, repacking the operands does, and MKL's sums round less."""
 
 
 def _onednn_is_faster() -> bool:
@@ -38,7 +40,7 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
         and a.dtype is b.dtype is torch.float32
         and a.is_cpu
         and a.shape[-1] == b.shape[0]
-        and min(b.shape) >= 32
+        and min(a.numel() // a.shape[-1], *b.shape) >= LEAST_SIZE
         and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
     )
 
