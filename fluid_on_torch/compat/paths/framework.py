@@ -76,3 +76,7 @@ ROWS |= {f"paddle.fluid.layers.{name}": ROWS["paddle.fluid.layers"] for name in 
 
 ALIASES = {"paddle.base": "paddle.fluid"}
 ROWS["paddle.fluid.layers.control_flow"] = [*ROWS["paddle.fluid.layers"], "layers.arrays", "layers.branches"]
+ROWS["paddle.fluid.layers.learning_rate_scheduler"] = [
+    *ROWS["paddle.fluid.layers"],
+    "layers.schedules:_decay_step_counter",
+]
