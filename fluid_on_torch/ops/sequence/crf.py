@@ -120,7 +120,7 @@ def _best_paths(emission: Tensor, transition: Tensor, batch: Segments) -> Tensor
     """Viterbi's algorithm. Of equally good tags, the lowest wins."""
     plan, count, moves = batch.time_major(), batch.count, transition[2:].t().contiguous()
     scores = torch.cat([emission.new_zeros((count, emission.shape[1])), emission.index_select(0, plan.packed)])
-    links = []
+    links: list[Tensor] = []
     for old, score in zip(plan.before(scores), plan.steps(scores[count:])):
         best, link = (old.unsqueeze(1) + moves).max(2)
         score += best if links else transition[0]

@@ -210,7 +210,8 @@ def lstm(
     """An LSTM over sequences whose Input [rows, 4 * size] has been multiplied by its weights already."""
     _check_shapes(Input.data.shape, Weight.shape, Bias.shape, None, use_peepholes)
     plan = segments_of(Input, "Input").time_major(is_reverse)
-    settings = _Settings(true_gradient, *map(find_activation, (gate_activation, cell_activation, candidate_activation)))
+    gate, cell, candidate = map(find_activation, (gate_activation, cell_activation, candidate_activation))
+    settings = _Settings(true_gradient, gate, cell, candidate)
     x = Input.data.to(Weight.dtype)
     return _Recurrence.apply(x, Weight, Bias.reshape(-1), None, H0, C0, plan, settings, "Cell" in wanted)[:4]
 

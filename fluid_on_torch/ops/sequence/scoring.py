@@ -116,7 +116,7 @@ def chunk_eval(
         labels, batch = _tokens(value, slot, None if Label.lod else SeqLength, "SeqLength")
         check_range(labels, num_chunk_types * scheme.tags + 1, slot)
         chunks.append(_chunks(labels, batch, scheme, num_chunk_types, excluded_chunk_types))
-    guessed, true, right = len(chunks[0]), len(chunks[1]), len(np.intersect1d(*chunks, assume_unique=True))
+    guessed, true, right = len(chunks[0]), len(chunks[1]), len(np.intersect1d(chunks[0], chunks[1], assume_unique=True))
     rates = [right / max(guessed, 1), right / max(true, 1), 2 * right / max(guessed + true, 1)]
     device = Label.data.device
     counts = torch.tensor([guessed, true, right], device=device)
