@@ -131,7 +131,7 @@ class Optimizer:
     def _new_learning_rate(self, value: float) -> Any:
         dtype = VarType.FP64 if self._dtype == VarType.FP64 else VarType.FP32
         if mode.eager:
-            return VarBase(torch.full([1], value, dtype=TORCH[dtype]))
+            return VarBase(torch.full([1], float(np.float32(value)), dtype=TORCH[dtype]))  # As an attribute is rounded.
         return layers.create_global_var([1], value, dtype, persistable=True, name=unique_name.generate("learning_rate"))
 
     def _create_global_learning_rate(self) -> None:
@@ -234,7 +234,7 @@ class Optimizer:
             name = unique_name.generate(f"{param.name}_fp32_master")
             if mode.eager:
                 data, stored = param._data.detach().float(), self._accumulators_holder.get("master_weights", {})
-                master = VarBase(stored_value(stored, param.name, data) if stored else data)
+                master: Any = VarBase(stored_value(stored, param.name, data) if stored else data)
                 master.name, master.persistable = name, True
             else:
                 master = layers.create_global_var(param.shape, 0.0, "float32", persistable=True, name=name)
