@@ -80,3 +80,4 @@ ROWS["paddle.fluid.layers.learning_rate_scheduler"] = [
     *ROWS["paddle.fluid.layers"],
     "layers.schedules:_decay_step_counter",
 ]
+ROWS["paddle.fluid.layers.learning_rate_scheduler"] = [*ROWS["paddle.fluid.layers"], "layers.schedules"]
