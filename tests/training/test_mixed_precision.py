@@ -124,6 +124,13 @@ def test_what_a_branch_reads_stays_in_float32():
     assert [array.dtype.name for array in found] == ["float16", "float32", "float32"] and found[2].any()
 
 
+def test_the_pure_mode_leaves_a_hand_made_schedule_in_float32():
+    rate = 1e-9 * fluid.layers.cast(fluid.layers.autoincreased_step_counter(), "float32")
+    optimizer = mixed_precision.decorate(fluid.optimizer.SGD(rate), use_pure_fp16=True, use_fp16_guard=False)
+    executor, _ = start(optimizer, fluid.layers.mean(fluid.layers.fc(fluid.data("x", [1, 2]), 1)))
+    assert executor.run(feed={"x": np.ones((1, 2), "float16")}, fetch_list=[rate])[0] == np.float32(1e-9)
+
+
 def test_auto_cast_follows_its_lists_and_nests():
     with fluid.dygraph.guard():
         x = fluid.dygraph.to_variable(np.ones((2, 2), "float32"))

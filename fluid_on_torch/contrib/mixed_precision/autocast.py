@@ -23,7 +23,7 @@ class _Policy(NamedTuple):
     lists: AutoMixedPrecisionLists
     promote: bool
 
-    def dtype_for(self, op_type: str, found: set[VarType]) -> VarType:
+    def dtype_for(self, op_type: str, found: set[Any]) -> VarType:
         if op_type in self.lists.white_list:
             return self.low
         black = self.lists.unsupported_list if self.level == "O2" else self.lists.black_list

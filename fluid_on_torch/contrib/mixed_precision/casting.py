@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type, stays_wide
@@ -119,6 +119,14 @@ class _Rewrite:
             if not neutral:
                 came_low.update(dict.fromkeys(op.output_arg_names, low))
 
+    def model_ops(self) -> Iterator[Operator]:
+        """The ops that depend on a parameter or on data. A step counter or a hand-made schedule does not."""
+        reached = {name for name, variable in self.block.vars.items() if variable.is_parameter or variable.is_data}
+        for op in self.ops:
+            if op.type in ("feed", "read") or not reached.isdisjoint(op._reads()):
+                reached.update(op._writes())
+                yield op
+
     def pure(self, guarded: bool, promote: bool, sources: Collection[str] | None) -> set[str]:
         """Every op that can runs low, and so are its parameters and feeds: by default, else exactly `sources`."""
 
@@ -126,7 +134,7 @@ class _Rewrite:
             inside = not guarded or any(guard in op._attrs.get("op_namescope", "") for guard in _GUARDS)
             return inside and op.type != "cast" and op.type not in self.lists.unsupported_list and self.can_lower(op)
 
-        ops = set(filter(chosen, self.ops))
+        ops = set(filter(chosen, self.model_ops()))
         if sources is None:
             read = [variable for op in ops for variable in self.floats(op, op._inputs) if variable.dtype == FULL]
             sources = {x.name for x in read if (x.is_parameter or x.is_data) and x.name not in self.writes} - self.fixed

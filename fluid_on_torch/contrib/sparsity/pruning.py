@@ -107,7 +107,7 @@ class ASPHelper:
                 continue
             name = cls._get_mask_name(param.name)
             if mode.eager:
-                mask = wrap(torch.ones_like(param._data.detach()))
+                mask: Any = wrap(torch.ones_like(param._data.detach()))
                 mask.name = name
             else:
                 with program_guard(main_program, startup_program):

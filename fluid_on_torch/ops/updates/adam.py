@@ -41,7 +41,7 @@ def _advance(powers: Tensors, positions: Sequence[int], beta: float) -> None:
     if len(positions) < len(powers):
         powers = [powers[position] for position in positions]
     # A Python number would be wrapped again for every tensor, which takes three times as long.
-    torch._foreach_mul_(powers, _constant(beta, torch.float64, powers[0].device))
+    torch._foreach_mul_(powers, _constant(beta, powers[0].dtype, powers[0].device))
 
 
 @update_op("adam", state=_ADAM, ignore=_THREADS)

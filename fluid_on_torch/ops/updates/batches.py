@@ -8,6 +8,8 @@ is not gets a working copy that is written back.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, cycle
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +24,8 @@ Gradients = list[Any]
 MASTER = {"MasterParam": "MasterParamOut?"}
 """The state of `multi_precision`: a float32 copy that takes the update, and is then rounded into the parameter."""
 
-_WIDE = (torch.float32, torch.float64)
+_WIDE = {torch.float32, torch.float64}
+_dtype = attrgetter("dtype")
 
 
 class Batch(NamedTuple):
@@ -31,7 +34,7 @@ class Batch(NamedTuple):
     params: Tensors
     grads: Tensors
     states: Sequence[Tensors]
-    scalars: tuple[float, ...]
+    scalars: Sequence[float]
     positions: Sequence[int]
 
 
@@ -55,6 +58,16 @@ def check_fit(param: Tensor, grad: Any, states: Sequence[Tensor] = ()) -> None:
     for state in states:
         if state.numel() != param.numel():
             raise ValueError(f"the parameter is {describe(param)}, but one of its accumulators is {describe(state)}")
+
+
+def _fit(params: Tensors, grads: Gradients, states: Sequence[Tensors]) -> bool:
+    """Whether a kernel can write these as they are. It runs on every step, so the loops are left to C."""
+    if not params or SparseRows in map(type, grads):
+        return False
+    written = [*chain(params, *states)]
+    dtypes = {*map(_dtype, written), *map(_dtype, grads)}
+    same_sizes = all(map(Tensor.is_same_size, chain(grads, *states), cycle(params)))
+    return len(dtypes) == 1 and dtypes < _WIDE and same_sizes and all(map(Tensor.is_contiguous, written))
 
 
 def _through_copies(
@@ -93,28 +106,23 @@ def batches(
     A sparse gradient counts as zero in its absent rows, unless `by_row` leaves those rows alone.
     """
     count = len(params)
-    skipped = skips and numbers(skips, count)
-    values = list(zip(*scalars)) if scalars else [()] * count
+    if not masters and not skips and _fit(params, grads, states) and all(x.count(x[0]) == count for x in scalars):
+        yield Batch(params, [*map(Tensor.contiguous, grads)], states, [x[0] for x in scalars], range(count))
+        return
+    skipped = numbers(skips, count)
     ready: dict[Any, list[int]] = {}
     for position, (param, grad, *own) in enumerate(zip(params, grads, *states)):
-        if skipped and skipped[position]:
+        if skipped[position]:
             continue
-        dtype, shape = param.dtype, param.shape
-        fits = not masters and dtype in _WIDE and isinstance(grad, Tensor) and param.is_contiguous()
-        if fits and grad.dtype is dtype and grad.shape == shape:
-            for state in own:
-                if state.dtype is not dtype or state.shape != shape or not state.is_contiguous():
-                    break
-            else:
-                ready.setdefault((dtype, values[position]), []).append(position)
-                continue
-        for copies in _through_copies(param, grad, masters[position] if masters else None, own, by_row):
-            yield Batch(*copies, values[position], [position])
-    for (_, shared), positions in ready.items():
-        columns = [params, grads, *states]
-        if len(positions) < count:
-            columns = [[column[position] for position in positions] for column in columns]
-        yield Batch(columns[0], [grad.contiguous() for grad in columns[1]], columns[2:], shared, positions)
+        values = tuple([column[position] for column in scalars])
+        if not masters and _fit([param], [grad], [[state] for state in own]):
+            ready.setdefault((param.dtype, values), []).append(position)
+        else:
+            for copies in _through_copies(param, grad, masters[position] if masters else None, own, by_row):
+                yield Batch(*copies, values, [position])
+    for (_, values), positions in ready.items():
+        chosen = [[column[position] for position in positions] for column in (params, grads, *states)]
+        yield Batch(chosen[0], [*map(Tensor.contiguous, chosen[1])], chosen[2:], values, positions)
 
 
 def blend_(averages: Tensors, values: Tensors, decay: float) -> None:
