@@ -47,3 +47,8 @@ def choose(name: str) -> Dialect:
 def current() -> Dialect:
     """The dialect in force. The first call fixes it, from the environment or else as 1.8."""
     return _chosen or choose(os.environ.get(ENVIRONMENT_VARIABLE) or "1.8")
+
+
+def is_1x() -> bool:
+    """Whether the dialect is 1.8."""
+    return current().name == "1.8"

@@ -33,7 +33,6 @@ __all__ = [
 ]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_IS_1X = dialect.current().name == "1.8"
 _enabled = contextlib.ExitStack()
 
 
@@ -88,7 +87,7 @@ def guard(place: Any = None) -> Iterator[None]:
 
 def enable_dygraph(place: Any = None) -> None:
     """Run layers at once from now on."""
-    if not mode.eager and _IS_1X:
+    if not mode.eager and dialect.is_1x():
         _enabled.enter_context(guard(place))
     mode.switch(True, place)
 
@@ -96,7 +95,7 @@ def enable_dygraph(place: Any = None) -> None:
 def disable_dygraph() -> None:
     """Build Programs from now on."""
     _enabled.close()
-    if not _IS_1X:
+    if not dialect.is_1x():
         mode.switch(False)
 
 
@@ -114,7 +113,7 @@ class _NoGrad:
         self._entered: list[Any] = []
 
     def __enter__(self) -> None:
-        self._entered.append(_recording(False, False) if _IS_1X else torch.no_grad())
+        self._entered.append(_recording(False, False) if dialect.is_1x() else torch.no_grad())
         self._entered[-1].__enter__()
 
     def __exit__(self, *failure: Any) -> None:
@@ -125,7 +124,7 @@ class _NoGrad:
             with _NoGrad():
                 return function(*arguments, **keywords)
 
-        stepwise = not _IS_1X and inspect.isgeneratorfunction(function)
+        stepwise = not dialect.is_1x() and inspect.isgeneratorfunction(function)
         return _like(torch.no_grad()(function) if stepwise else plain, function)
 
 
@@ -145,7 +144,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         value = value.astype(dtype_name(dtype), copy=False)
     if isinstance(value, np.ndarray) and not mode.eager:
         return assign(value)
-    if isinstance(value, np.ndarray) and _IS_1X and value.dtype.kind == "c":
+    if isinstance(value, np.ndarray) and dialect.is_1x() and value.dtype.kind == "c":
         name = name or unique_name.generate("_generated_var")
         return ComplexVariable(VarBase(value.real, name=f"{name}.real"), VarBase(value.imag, name=f"{name}.imag"))
     if isinstance(value, torch.Tensor):
@@ -154,7 +153,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         value._shared = True
         value.retain_grads()
     elif isinstance(value, (np.ndarray, LoDTensor)):
-        value = VarBase(value, zero_copy=_IS_1X if zero_copy is None else zero_copy, name=name)
+        value = VarBase(value, zero_copy=dialect.is_1x() if zero_copy is None else zero_copy, name=name)
     elif not isinstance(value, (Value, ComplexVariable)):
         raise TypeError(f"to_variable takes an array, a list, a number or a tensor, got {type(value).__name__}")
     return value

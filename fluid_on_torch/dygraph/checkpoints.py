@@ -35,7 +35,7 @@ def load_dygraph(model_path: str | os.PathLike[str], keep_name_table: bool = Fal
     prefix = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
     paths = prefix + ".pdparams", prefix + ".pdopt"
     parameters, optimizer = (pickles.read(path) if os.path.exists(path) else None for path in paths)
-    if parameters is None and (optimizer is None or dialect.current().name == "1.8"):
+    if parameters is None and (optimizer is None or dialect.is_1x()):
         raise RuntimeError(f"load_dygraph: there is no file {paths[0]}")
     if parameters is not None and not keep_name_table:
         parameters.pop(NAME_TABLE, None)

@@ -23,7 +23,6 @@ __all__ = ["Layer"]
 Hook = Callable[..., Any]
 _MEMBERS = {"_parameters": "a parameter", "_sub_layers": "a Layer", "_buffers": "a tensor"}
 _WORD_STARTS = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
-_IS_1X = dialect.current().name == "1.8"
 _hook_numbers = itertools.count()
 
 
@@ -122,9 +121,9 @@ class Layer:
         self.training = training
         if mode.eager:
             mode.training = training
-        for layer in self.children() if _IS_1X else ():
+        for layer in self.children() if dialect.is_1x() else ():
             layer.train() if training else layer.eval()  # In 1.8 a sublayer's override runs, and in 2.x it doesn't.
-        for layer in () if _IS_1X else self.sublayers():
+        for layer in () if dialect.is_1x() else self.sublayers():
             layer.training = training
 
     def train(self) -> None:
@@ -141,7 +140,7 @@ class Layer:
         self,
         shape: Sequence[int],
         attr: Any = None,
-        dtype: DTypeLike = "float32",
+        dtype: DTypeLike = None,
         is_bias: bool = False,
         default_initializer: Any = None,
     ) -> Any:
@@ -204,7 +203,7 @@ class Layer:
             object.__setattr__(self, name, value)
         elif table is not None:
             self._register(table, name, value)
-        elif isinstance(value, VarBase) and not _IS_1X and "_buffers" in vars(self):
+        elif isinstance(value, VarBase) and not dialect.is_1x() and "_buffers" in vars(self):
             self.register_buffer(name, value, persistable=False)
         else:
             object.__setattr__(self, name, value)
@@ -249,7 +248,7 @@ class Layer:
 
     def sublayers(self, include_sublayers: bool | None = None, include_self: bool = False) -> list[Layer]:
         """All the Layers below this one. In 2.x the first argument is `include_self`."""
-        if not _IS_1X and include_sublayers is not None:
+        if not dialect.is_1x() and include_sublayers is not None:
             include_sublayers, include_self = True, include_sublayers
         return [layer for _, layer in self.named_sublayers("", include_sublayers is not False, include_self)]
 
@@ -322,7 +321,7 @@ class Layer:
                 faults[key] = f"{key} is not in the state dict"
                 continue
             values[key] = np.asarray(given[key])
-            if not _IS_1X and values[key].size == 1 and member.shape in ([], [1]):
+            if not dialect.is_1x() and values[key].size == 1 and member.shape in ([], [1]):
                 values[key] = values[key].reshape(member.shape)
             if list(values[key].shape) != member.shape:
                 faults[key] = f"{key} has the shape {member.shape}, and the state dict's has {list(values[key].shape)}"
@@ -345,7 +344,7 @@ class Layer:
 
         A missing entry is an error in 1.8, and a warning in 2.x.
         """
-        if unused := self._restore(stat_dict, use_structured_name, strict=_IS_1X)[1]:
+        if unused := self._restore(stat_dict, use_structured_name, strict=dialect.is_1x())[1]:
             warnings.warn(f"{type(self).__name__} has no use for {', '.join(unused)}", stacklevel=2)
 
     def set_dict(

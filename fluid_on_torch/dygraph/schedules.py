@@ -236,7 +236,7 @@ class LinearLrWarmup(LearningRateDecay):
 
     def _rate(self) -> Any:
         later = self.learning_rate() if isinstance(self.learning_rate, LearningRateDecay) else self.learning_rate
-        start = 0 if dialect.current().name == "1.8" else self.start_lr
+        start = 0 if dialect.is_1x() else self.start_lr
         return start + self.lr_ratio_before_warmup * self.step_num if self.step_num < self.warmup_steps else later
 
 

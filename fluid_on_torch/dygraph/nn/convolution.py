@@ -8,7 +8,7 @@ from typing import Any
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import OpLayer
-from fluid_on_torch.framework import Value, check_type, emit
+from fluid_on_torch.framework import Value, check_type, eager, emit, mode
 from fluid_on_torch.framework.checks import FLOATS
 from fluid_on_torch.layers.initializers import Normal
 from fluid_on_torch.layers.utils import convert_to_list
@@ -58,13 +58,14 @@ class _Convolution(OpLayer):
         self.weight = self.create_parameter(shape, param_attr, dtype, default_initializer=initializer)
         self.bias = self.create_parameter([num_filters], bias_attr, dtype, is_bias=True)
 
-    def _convolve(self, input: Value) -> Value:
+    def _convolve(self, input: Value, bias: Value | None = None) -> Value:
         self._check(input)
         return emit(
             self._op_type,
             name=self._full_name,
             Input=input,
             Filter=self.weight,
+            Bias=bias,
             strides=self._stride,
             paddings=self._padding,
             dilations=self._dilation,
@@ -81,6 +82,12 @@ class Conv2D(_Convolution):
     """2-D convolution. The weight is [num_filters, num_channels / groups, height, width]."""
 
     _rank, _op_type = 2, "conv2d"
+
+    def forward(self, input: Value) -> Value:
+        # The kernel adds the bias for free, but a Program must keep it apart: Paddle's CPU kernel ignores that slot.
+        if mode.eager and not eager.interceptors:
+            return self._finish(self._convolve(input, self.bias))
+        return super().forward(input)
 
 
 class Conv3D(_Convolution):
@@ -174,7 +181,7 @@ class Pool2D(OpLayer):
             "exclusive": exclusive,
             "data_format": data_format.upper(),
             "use_cudnn": use_cudnn,
-            "clip_divisor": dialect.current().name != "1.8",
+            "clip_divisor": not dialect.is_1x(),
         }
 
     def forward(self, input: Value) -> Value:

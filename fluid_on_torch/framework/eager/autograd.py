@@ -29,10 +29,6 @@ from fluid_on_torch.core.values import SparseRows
 if TYPE_CHECKING:
     from fluid_on_torch.framework.eager.tensor import VarBase
 
-ACCUMULATES = dialect.current().accumulates_gradients
-LEGACY_ENGINE = dialect.current().name != "2.6"
-"""Whether the last two rules are those of 1.8."""
-
 recent: list[weakref.ref[VarBase]] = []
 """The differentiable outputs since the last backward."""
 SWEEP_EVERY = 1 << 13
@@ -41,6 +37,11 @@ _collecting = False
 
 # torch.autograd.backward ends in this call, after checks that import SymPy.
 _engine = torch.autograd.Variable._execution_engine.run_backward
+
+
+def legacy_rules() -> bool:
+    """Whether the last two rules are those of 1.8."""
+    return dialect.current().name != "2.6"
 
 
 def as_value(gradient: Tensor) -> Any:
@@ -71,15 +72,15 @@ class Port:
     def _at_leaf(self, tensor: Tensor) -> None:
         if (owner := self._listener()) is not None and (gradient := tensor.grad) is not None:
             tensor.grad = None
-            if self.stand_in is None or not LEGACY_ENGINE:
-                owner._receive(as_value(gradient), ACCUMULATES)
+            if self.stand_in is None or not legacy_rules():
+                owner._receive(as_value(gradient), dialect.current().accumulates_gradients)
             elif owner._grad is None:
                 owner._receive(torch.zeros_like(self.stand_in), False)
 
     def _on_the_way(self, gradient: Tensor | None) -> Tensor | None:
-        cut = LEGACY_ENGINE and self.stand_in is not None and gradient is not None
+        cut = self.stand_in is not None and gradient is not None and legacy_rules()
         zeros = torch.zeros_like(gradient) if cut else None  # type: ignore[arg-type]
-        if (owner := self._listener()) is not None and (LEGACY_ENGINE or owner._retains):
+        if (owner := self._listener()) is not None and (legacy_rules() or owner._retains):
             # None arrives for an output that nothing used, beside one that was used.
             found = zeros if cut else torch.zeros_like(owner._data) if gradient is None else as_value(gradient)
             owner._receive(found, False)
@@ -124,12 +125,12 @@ def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_
     global _collecting
     pairs = []
     for loss, seed in zip(losses, seeds):
-        root = loss._tracked if LEGACY_ENGINE and loss._is_cut() else loss._value()
-        if root.requires_grad and not (LEGACY_ENGINE and (root.grad_fn is None or loss._spent is root)):
+        root = loss._tracked if legacy_rules() and loss._is_cut() else loss._value()
+        if root.requires_grad and not (legacy_rules() and (root.grad_fn is None or loss._spent is root)):
             pairs.append((root, _seed(root, seed)))
             if not retain_graph:
                 loss._spent = root  # Paddle ignores another backward from here.
-    for reference in _survivors + recent:
+    for reference in _survivors + recent if legacy_rules() else ():
         if (output := reference()) is not None:
             output._connect()
     recent.clear()

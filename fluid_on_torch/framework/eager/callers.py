@@ -88,7 +88,9 @@ def _attribute(definition: OpDef, name: str, value: Any) -> Any:
     try:
         return coerce(value.numpy() if isinstance(value, VarBase) else value, kind)
     except TypeError as error:
-        raise TypeError(f"{definition.type}: the attribute {name} is of type {kind.name}: {error}") from None
+        failure: Any = TypeError(f"{definition.type}: the attribute {name} is of type {kind.name}: {error}")
+        failure.failed_op = definition.type  # So that it stays a TypeError on its way out.
+        raise failure from None
 
 
 def _check_others(definition: OpDef, others: Mapping[str, Any]) -> None:
@@ -130,7 +132,7 @@ def finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | 
     elif value is None:
         return None
     output = wrap(value, lod)
-    if autograd.LEGACY_ENGINE and isinstance(value, Tensor) and value.requires_grad:
+    if isinstance(value, Tensor) and value.requires_grad:
         autograd.recent.append(weakref.ref(output))
         if len(autograd.recent) > autograd.SWEEP_EVERY:
             autograd.sweep()
@@ -227,7 +229,6 @@ def _output(definition: OpDef, name: str) -> list[str]:
     for given in slots:
         doubt = f"({value} is {given.name}._data or {given.name}._shared)"
         doubts.append(f"{given.name} is not None and {doubt}" if given.optional else doubt)
-    note = f"_recent.append(_reference({out}))", f"if _len(_recent) > {autograd.SWEEP_EVERY}: _sweep()"
     return [
         *lines,
         f"if {' or '.join(doubts)}: {careful}",
@@ -236,7 +237,9 @@ def _output(definition: OpDef, name: str) -> list[str]:
         f"    {out}._data = {value}",
         f"    if {value}.requires_grad:",
         f"        if not _recording(): {out}._data = {value}.detach()",
-        *(["        else:", *(f"            {line}" for line in note)] if autograd.LEGACY_ENGINE else []),
+        "        else:",
+        f"            _recent.append(_reference({out}))",
+        f"            if _len(_recent) > {autograd.SWEEP_EVERY}: _sweep()",
     ]
 
 

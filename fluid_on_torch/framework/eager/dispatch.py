@@ -21,7 +21,6 @@ from fluid_on_torch.ops import registry
 from fluid_on_torch.ops.attributes import coerce
 from fluid_on_torch.ops.registry import OpDef
 
-_EVAL_STOPS_RECORDING = dialect.current().name == "1.8"
 Outputs = dict[str, Any]
 """By slot: an eager tensor, a list of them, or None."""
 
@@ -65,7 +64,7 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
 
 def recording() -> bool:
     """Whether ops are now recorded for gradients."""
-    return torch.is_grad_enabled() and (mode.training or not _EVAL_STOPS_RECORDING)
+    return torch.is_grad_enabled() and (mode.training or not dialect.is_1x())
 
 
 _caller = functools.cache(write_caller)
@@ -76,7 +75,7 @@ def run(
 ) -> Any:
     """What `emit` does in dygraph mode."""
     if not (into or interceptors or FLAGS["FLAGS_check_nan_inf"]):
-        if not (stop_gradient or (_EVAL_STOPS_RECORDING and not mode.training)):
+        if not (stop_gradient or (not mode.training and dialect.is_1x())):
             return _caller(definition, outputs)(**arguments)
         return _unrecorded(_caller(definition, outputs), **arguments)
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
@@ -113,9 +112,7 @@ def _dispatch(call: Call, stop_gradient: bool) -> Outputs:
     proceed: Callable[[Call], Outputs] = _carry_out
     for interceptor in reversed(interceptors):
         proceed = functools.partial(_through, interceptor, proceed)
-    return (
-        _unrecorded(proceed, call) if stop_gradient or (_EVAL_STOPS_RECORDING and not mode.training) else proceed(call)
-    )
+    return _unrecorded(proceed, call) if stop_gradient or (not mode.training and dialect.is_1x()) else proceed(call)
 
 
 def _through(interceptor: Interceptor, proceed: Callable[[Call], Outputs], call: Call) -> Outputs:

@@ -23,8 +23,6 @@ from fluid_on_torch.framework.eager.autograd import Port
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.accumulate import add_all
 
-_IS_1X = dialect.current().name == "1.8"
-
 
 def _copy(tensor: Tensor) -> Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
@@ -100,7 +98,7 @@ class VarBase(Value):
     @property
     def name(self) -> str:
         if not self._name:
-            self._name = unique_name.generate("generated_var" if _IS_1X else "generated_tensor")
+            self._name = unique_name.generate("generated_var" if dialect.is_1x() else "generated_tensor")
         return self._name
 
     @name.setter
@@ -184,7 +182,7 @@ class VarBase(Value):
         if not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
             self._data = value.clone() if self._shared and isinstance(value, Tensor) else value
             self._port = self._tracked = None
-            if autograd.LEGACY_ENGINE and isinstance(value, Tensor):
+            if autograd.legacy_rules() and isinstance(value, Tensor):
                 self._connect()
         elif self._persistable and _alike(old, value):
             # Through `data`, since Paddle lets a weight change between a forward pass and its backward pass.
@@ -220,8 +218,10 @@ class VarBase(Value):
 
     def detach(self) -> VarBase:
         """The same values, with no gradient. In 1.8 they are a copy, and in 2.x they follow a parameter's updates."""
-        detached = wrap(map_tensors(_copy if _IS_1X and self._shared else Tensor.detach, self._data), self._lod)
-        if self._shared and not _IS_1X:
+        detached = wrap(
+            map_tensors(_copy if dialect.is_1x() and self._shared else Tensor.detach, self._data), self._lod
+        )
+        if self._shared and not dialect.is_1x():
             detached._shared, detached._persistable = True, self._persistable
         return detached
 
@@ -299,7 +299,7 @@ class VarBase(Value):
         """The gradient, or None if none has arrived. Its memory may be another's: replace it, never write to it."""
         data = self._data
         if isinstance(data, Tensor) and data.is_leaf and data.grad is not None:  # Left by torch's own backward.
-            self._receive(autograd.as_value(data.grad), autograd.ACCUMULATES)
+            self._receive(autograd.as_value(data.grad), dialect.current().accumulates_gradients)
             data.grad = None
         return self._grad
 
@@ -402,7 +402,7 @@ class VarBase(Value):
     def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
         if self._data is None:
             return f"name {self.name}, shape: {self.shape}, not inited"
-        if _IS_1X:
+        if dialect.is_1x():
             return f"name {self.name}, dtype: {self.dtype} shape: {self.shape} {LoDTensor.of(self._value(), self._lod)}"
         values = self._value().float() if self.dtype == VarType.BF16 else self._value()
         text = np.array2string(to_numpy(values), sys.maxsize, separator=", ", prefix=" " * 7)
@@ -478,7 +478,7 @@ class ParamBase(VarBase):
     _trainable = True
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, **kwargs: Any) -> None:
-        if shape is None or dtype is None or (_IS_1X and len(shape) == 0) or any(size < 0 for size in shape):
+        if shape is None or dtype is None or (dialect.is_1x() and len(shape) == 0) or any(size < 0 for size in shape):
             raise ValueError(f"a parameter needs a dtype and a fully known shape, got {dtype} and {shape}")
         name = kwargs.get("name") or unique_name.generate("_param_base")
         super().__init__(var_type(dtype), [int(size) for size in shape], name, VarType.LOD_TENSOR, True)
@@ -492,12 +492,12 @@ class ParamBase(VarBase):
     @property
     def trainable(self) -> bool:
         """Whether optimizers update it. In 2.x this is the opposite of `stop_gradient`, and in 1.8 apart from it."""
-        return self._trainable if _IS_1X else not self.stop_gradient
+        return self._trainable if dialect.is_1x() else not self.stop_gradient
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self._trainable = trainable
-        if not _IS_1X:
+        if not dialect.is_1x():
             self.stop_gradient = not trainable
 
 
