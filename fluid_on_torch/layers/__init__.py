@@ -31,3 +31,9 @@ from fluid_on_torch.layers.branches import *
 from fluid_on_torch.layers.callbacks import *
 from fluid_on_torch.layers.loops import *
 from fluid_on_torch.layers.step_blocks import *
+from fluid_on_torch.layers.losses import *
+from fluid_on_torch.layers.scores import *
+from fluid_on_torch.layers.cells import *
+from fluid_on_torch.layers.decoding import *
+from fluid_on_torch.layers.beams import *
+from fluid_on_torch.layers.distributions import *

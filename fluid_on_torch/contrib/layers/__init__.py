@@ -2,3 +2,4 @@
 
 from fluid_on_torch.contrib.layers.fused import *
 from fluid_on_torch.contrib.layers.matching import *
+from fluid_on_torch.contrib.layers.cells import *
