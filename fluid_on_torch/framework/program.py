@@ -28,6 +28,9 @@ class Program:
     _endpoints: Sequence[str] = ()
     _trainers_endpoints: Sequence[str] = ()
 
+    _scheduled: dict[str, Any] = {}
+    """By variable name, the 2.x schedules whose rates an Executor puts in the Scope before each run."""
+
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
         self.current_block_idx = 0
@@ -144,6 +147,7 @@ class Program:
         twin = prune.copy(self)
         twin.current_block_idx, twin._seed = self.current_block_idx, self._seed
         twin._op_role, twin._op_role_var = self._op_role, self._op_role_var
+        twin._scheduled = self._scheduled
         return twin
 
     def _prune(self, targets: Any) -> Program:

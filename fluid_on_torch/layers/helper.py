@@ -28,6 +28,7 @@ class LayerHelperBase:
 
     global_initializers: dict[bool, Any] = {}
     """Initializers that replace the layers' own defaults, by whether the parameter is a bias."""
+    default_dtype = "float32"
 
     def __init__(self, name: str, layer_type: str) -> None:
         self.name, self.layer_type = name, layer_type
@@ -68,7 +69,7 @@ class LayerHelperBase:
         attr = copy.copy(ParamAttr._to_attr(attr))
         if not attr:
             return None
-        dtype = var_type("float32" if dtype is None else dtype)
+        dtype = var_type(self.default_dtype if dtype is None else dtype)
         attr.name = attr.name or unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
         # An initializer remembers the first seed that it meets, so each parameter gets a copy.
         attr.initializer = copy.copy(attr.initializer or self.global_initializers.get(is_bias)) or default_initializer

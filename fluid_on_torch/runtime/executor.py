@@ -77,6 +77,13 @@ def pruned(program: Program, fed: Sequence[str], fetched: Sequence[str], updates
     return lowering.cached(program, ("pruned", tuple(fed), tuple(fetched), tuple(updates)), prune)
 
 
+def _write_rates(program: Any, scope: Scope, device: torch.device) -> None:
+    for name, schedule in getattr(program, "_scheduled", {}).items():
+        if variable := program.global_block().vars.get(name):
+            rate = torch.full([1], float(schedule()), dtype=variable._meta.dtype, device=device)
+            scope.store(name, rate)
+
+
 class Executor:
     """Runs Programs. Each is lowered on its first run, and again only after it changes."""
 
@@ -119,6 +126,7 @@ class Executor:
         scope = global_scope() if scope is None else scope
         fetched, updates = feeding.split_fetch_list(fetch_list)
         use_prune = use_prune or bool(updates)
+        _write_rates(getattr(program, "_program", program), scope, self._device)
         if not isinstance(program, Program):
             if not hasattr(program, "_run"):
                 raise TypeError(f"Executor.run takes a Program or a CompiledProgram, got {type(program).__name__}")

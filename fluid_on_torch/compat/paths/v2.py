@@ -1,0 +1,60 @@
+"""Paddle 2.x's spellings."""
+
+_PLACES = "core.places:CPUPlace,CUDAPlace,CUDAPinnedPlace"
+_MODE = "framework.mode:in_dygraph_mode as in_dynamic_mode"
+_DEFAULT_DTYPE = "v2.settings:get_default_dtype,set_default_dtype"
+_OTHER_DEVICES = ",".join(
+    f"is_compiled_with_other_device as is_compiled_with_{kind}"
+    for kind in ("cinn", "custom_device", "ipu", "mlu", "npu", "rocm", "xpu")
+)
+_DEVICES = ["core.places:is_compiled_with_cuda", f"v2.settings:get_device,set_device,{_OTHER_DEVICES}"]
+_GRADIENTS = ["dygraph.base:grad,no_grad", "v2.settings:enable_grad,is_grad_enabled,set_grad_enabled"]
+_COMMON = [
+    "dygraph.parallel:DataParallel",
+    "layers.param_attr:ParamAttr",
+    "layers.variables:create_parameter",
+    "v2.settings:seed",
+    *(_PLACES, _MODE, _DEFAULT_DTYPE, *_GRADIENTS),
+]
+_STATIC_LAYERS = (
+    "batch_norm,bilinear_tensor_product,case,conv2d,conv2d_transpose,conv3d,conv3d_transpose,create_parameter,"
+    "crf_decoding,data_norm,group_norm,instance_norm,layer_norm,nce,py_func,row_conv,sequence_concat,sequence_conv,"
+    "sequence_enumerate,sequence_expand,sequence_expand_as,sequence_first_step,sequence_last_step,sequence_pad,"
+    "sequence_pool,sequence_reshape,sequence_reverse,sequence_scatter,sequence_slice,sequence_softmax,sequence_unpad,"
+    "spectral_norm,switch_case,while_loop,StaticRNN"
+)
+
+ROWS = {
+    "paddle": [
+        "core.flags:get_flags,set_flags",
+        "framework:VarBase as Tensor",
+        "v2.dtypes:dtype,bool,uint8,int8,int16,int32,int64,float16,bfloat16,float32,float64,complex64,complex128",
+        "v2.settings:disable_static,enable_static,finfo,iinfo",
+        "layers:mean",
+        *_COMMON,
+        *_DEVICES,
+    ],
+    "paddle.device": _DEVICES,
+    "paddle.device.cuda": ["core.places:get_cuda_device_count as device_count"],
+    "paddle.framework": [*_COMMON, "paddle.fluid.core:. as core", "framework.mode:in_dygraph_mode"],
+    "paddle.incubate.optimizer": ["optimizer:LarsMomentumOptimizer,PipelineOptimizer,RecomputeOptimizer"],
+    "paddle.optimizer": ["v2.optimizer.rules"],
+    "paddle.optimizer.lr": ["v2.optimizer.lr"],
+    "paddle.optimizer.optimizer": ["v2.optimizer.base:Optimizer"],
+    "paddle.regularizer": ["layers.regularizers:L1Decay,L2Decay,WeightDecayRegularizer"],
+    "paddle.static": [
+        "paddle.fluid:BuildStrategy,CompiledProgram,ExecutionStrategy,Executor,ParallelExecutor,Program,Scope,Variable,"
+        "WeightNormParamAttr,cpu_places,cuda_places,default_main_program,default_startup_program,device_guard,"
+        "global_scope,gradients,name_scope,program_guard,scope_guard",
+        "framework.backward:append_backward",
+        "layers:Print,accuracy,auc,create_global_var,create_parameter,py_func",
+        "optimizer:ExponentialMovingAverage",
+        "v2.static:data",
+    ],
+    "paddle.static.nn": [
+        f"layers:{_STATIC_LAYERS}",
+        "layers.dense:embedding_v2 as embedding",
+        "v2.static:cond,deform_conv2d,fc,prelu",
+    ],
+    "paddle.utils.unique_name": ["framework.unique_name"],
+}
