@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fluid_on_torch.ops import Meta, axis_of, op, product, windows
+from fluid_on_torch.ops.batch_statistics import normalize_batch
 
 _STATISTICS = ("MeanOut", "VarianceOut", "SavedMean", "SavedVariance")
 _AFFINE = ("X", "Scale", "Bias")
@@ -77,7 +78,7 @@ def batch_norm(
         raise ValueError(f"the input must have {Mean.numel()} channels, got the shape {list(X.shape)}")
     if x.numel() <= x.shape[1]:  # One sample has no spread, so Paddle lets it through.
         return X, Mean, Variance, torch.zeros_like(Mean), torch.zeros_like(Mean)
-    y, mean, inverse_deviation = torch.native_batch_norm(x, Scale, Bias, None, None, True, 0.0, epsilon)
+    y, mean, inverse_deviation = normalize_batch(x, Scale, Bias, epsilon)
     mean = mean.detach()
     if "MeanOut" in wanted or "VarianceOut" in wanted:
         kept: Any = momentum if MomentumTensor is None else MomentumTensor.to(mean.dtype)
