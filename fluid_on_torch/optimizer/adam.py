@@ -25,6 +25,7 @@ class AdamOptimizer(Optimizer):
     _moment2_acc_str = "moment2"
     _beta1_pow_acc_str = "beta1_pow_acc"
     _beta2_pow_acc_str = "beta2_pow_acc"
+    _flatten_param_grads = False
 
     def __init__(
         self,
@@ -79,9 +80,18 @@ class AdamOptimizer(Optimizer):
         if not self._is_global(name):
             return super()._add_accumulator(name, param, dtype, fill_value, *args, **kwargs)
         table = self._accumulators[self._table_name(name)]
-        if not table:
+        return table[""] if table else self._add_global_accumulator(name, None, fill_value)
+
+    def _add_global_accumulator(
+        self, name: str, dtype: Any = None, fill_value: float = 0.0, shape: Any = None, **hints: Any
+    ) -> Any:
+        """An accumulator that belongs to no parameter."""
+        table = self._accumulators[self._table_name(name)]
+        if table:
+            raise ValueError(f"the optimizer already has the accumulator {name}")
+        if dtype is None:
             dtype = VarType.FP64 if self._dtype == VarType.FP64 else VarType.FP32
-            table[""] = self._new_state(self._table_name(name), [1], dtype, fill_value)
+        table[""] = self._new_state(self._table_name(name), shape or [1], dtype, fill_value)
         return table[""]
 
     def _get_global_accumulator(self, name: str) -> Any:

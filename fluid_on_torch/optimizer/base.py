@@ -63,6 +63,11 @@ def _is_schedule(learning_rate: Any) -> bool:
     return callable(learning_rate) and hasattr(learning_rate, "state_dict")
 
 
+def _is_scheduler(learning_rate: Any) -> bool:
+    """Whether it is a schedule of 2.x, which the script moves on, and which serves a Program too."""
+    return _is_schedule(learning_rate) and hasattr(learning_rate, "last_epoch")
+
+
 class Optimizer:
     """Turns gradients into updates, by appending ops or, in dygraph mode, at once.
 
@@ -124,7 +129,7 @@ class Optimizer:
 
     def _check_learning_rate(self, learning_rate: Any) -> None:
         fits = _is_schedule(learning_rate) if mode.eager else isinstance(learning_rate, Value)
-        if not fits and not isinstance(learning_rate, float):
+        if not (fits or isinstance(learning_rate, float) or _is_scheduler(learning_rate)):
             other = "LearningRateDecay" if mode.eager else "Variable"
             raise TypeError(f"learning_rate must be a float or a {other}, got {type(learning_rate).__name__}")
 
@@ -140,6 +145,9 @@ class Optimizer:
         if mode.eager and _is_schedule(rate):
             rate = rate()
             self._learning_rate_map[program] = rate if isinstance(rate, Value) else self._new_learning_rate(float(rate))
+        elif program not in self._learning_rate_map and _is_scheduler(rate):
+            variable = self._learning_rate_map[program] = self._new_learning_rate(float(rate()))
+            program._scheduled = {**program._scheduled, variable.name: rate}
         elif program not in self._learning_rate_map:
             if not isinstance(rate, float):
                 raise TypeError("the learning rate is a Variable of another Program than the one being optimized")

@@ -1,6 +1,7 @@
 """What recordings can't show: grouped updates on awkward operands, recomputation, saved state, and errors."""
 
 import numpy as np
+import paddle
 import paddle.fluid as fluid
 import pytest
 import torch
@@ -219,6 +220,15 @@ def test_adam_with_shared_beta_powers_steps_alike(shared):
     executor.run(fluid.default_startup_program())
     executor.run(), executor.run()
     assert weight() == pytest.approx(0.8, abs=1e-5)
+
+
+def test_a_program_follows_a_scheduler_of_2x():
+    loss, executor, weight = constant_slope()
+    scheduler = paddle.optimizer.lr.ExponentialDecay(0.1, 0.5)
+    fluid.optimizer.SGD(scheduler).minimize(loss)
+    executor.run(fluid.default_startup_program())
+    executor.run(), scheduler.step(), executor.run()
+    assert weight() == pytest.approx(1 - 0.3 - 0.15)
 
 
 def test_what_paddle_drops_in_silence_is_said():
