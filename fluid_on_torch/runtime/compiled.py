@@ -10,7 +10,7 @@ from fluid_on_torch.core.errors import InvalidArgumentError, UnsupportedError
 from fluid_on_torch.core.places import CPUPlace, CUDAPlace, Place, as_place, cpu_places, cuda_places
 from fluid_on_torch.framework import Operator, OpRole, Program, default_main_program
 from fluid_on_torch.runtime import feeding, shares
-from fluid_on_torch.runtime.data_parallel import DataParallel
+from fluid_on_torch.runtime.data_parallel import READER_OPS, DataParallel
 from fluid_on_torch.runtime.executor import Executor, execute, pruned
 from fluid_on_torch.runtime.scope import Scope, global_scope
 from fluid_on_torch.runtime.strategies import BuildStrategy, ExecutionStrategy
@@ -100,6 +100,8 @@ class CompiledProgram:
             raise UnsupportedError(
                 "num_trainers is above 1, but the Program exchanges no gradients: transpile it first"
             )
+        # As in Paddle, a compiled step reads first, so the end of the data leaves even the step counter alone.
+        block.ops.sort(key=lambda op: op.type not in READER_OPS)
         for op in list(block.ops):
             starts_backward = op._role == OpRole.Backward | OpRole.Loss and self._loss_name
             if op.type == "feed" or (starts_backward and strategy.gradient_scale_strategy == scales.Customized):

@@ -20,7 +20,7 @@ from fluid_on_torch.runtime.executor import run_module
 from fluid_on_torch.runtime.scope import Scope
 
 Feed = dict[str, Ragged]
-_READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
+READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
 
 
 def _holds_update(op: Operator) -> bool:
@@ -37,7 +37,7 @@ class DataParallel:
         self.gradients = {name for op in ops if op._is_backward_op() for name in op._attrs.get("op_role_var", [])[1::2]}
         if any(_holds_update(op) and not op._is_optimize_op() for op in ops):
             raise NotImplementedError("an optimizer inside control flow can't train on more than one place")
-        self.readers = [op for op in ops if op.type in _READER_OPS]
+        self.readers = [op for op in ops if op.type in READER_OPS]
         self.reads = [op for op in ops if op.type == "read"]
         self.each: list[Operator] = []
         self.once: list[Operator] = []
@@ -46,7 +46,7 @@ class DataParallel:
             if op._is_optimize_op() or not common.isdisjoint(op._reads()):
                 self.once.append(op)
                 common.update(op._writes())
-            elif op.type not in _READER_OPS:
+            elif op.type not in READER_OPS:
                 self.each.append(op)
                 if op._is_backward_op():
                     common.update(op._attrs.get("op_role_var", [])[1::2])
