@@ -38,7 +38,7 @@ class Tracer:
     """Runs ops, and says whether they are recorded. All tracers share the process's one state."""
 
     _train_mode = property(lambda self: mode.training, lambda self, training: setattr(mode, "training", training))
-    _has_grad = property(lambda self: torch.is_grad_enabled(), lambda self, record: torch.set_grad_enabled(record))
+    _has_grad = property(lambda self: torch.is_grad_enabled(), lambda self, record: torch._C._set_grad_enabled(record))
     _expected_place = property(lambda self: mode.place, lambda self, place: mode.switch(mode.eager, place))
 
     def train_mode(self) -> None:

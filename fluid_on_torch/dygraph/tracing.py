@@ -76,7 +76,7 @@ class Trace:
         return [variable._captured for variable in variables if hasattr(variable, "_captured")]
 
     def save(
-        self, dirname: str, feed: Sequence[int] | None = None, fetch: Sequence[int] | None = None, **files: str
+        self, dirname: str, feed: Sequence[int] | None = None, fetch: Sequence[int] | None = None, **files: Any
     ) -> None:
         """Write an inference model. `feed` and `fetch` choose among the inputs and outputs by position."""
         if self.fault:
@@ -170,7 +170,7 @@ class _Recorder:
         return read
 
 
-def _detach(value: Value) -> Value:
+def _detach(value: Value) -> Any:
     return emit("assign", X=value, stop_gradient=True)
 
 

@@ -30,6 +30,7 @@ from fluid_on_torch.ops.attributes import AttrType, coerce
 from fluid_on_torch.ops.registry import REQUIRED, OpDef, Slot
 from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 _TAKEN_BY_EMIT = ("name", "layer", "outputs", "into", "count", "stop_gradient")
 _CONVERSIONS = {
     AttrType.INT: "{0} if _type({0}) is _int",
@@ -123,7 +124,7 @@ def finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | 
             if given is None:
                 continue
             data = given._data
-            if given._shared and isinstance(data, Tensor) and torch._C._is_alias_of(value, data):
+            if given._shared and isinstance(data, Tensor) and _is_alias_of(value, data):
                 value = value.clone()  # It must not follow a later update of the input.
             elif value is data:
                 value = value.view_as(value)  # Each VarBase has a place of its own in the graph.
