@@ -79,3 +79,8 @@ class OperatorFactory:
 
 
 Operator = OperatorFactory()
+
+
+def DynamicRecurrentOp(*args: Any, **kwargs: Any) -> None:
+    """Paddle 1.8 still exports this name, though not the op behind it."""
+    raise NotImplementedError("DynamicRecurrentOp does not run on Paddle 1.8 either: use fluid.layers.DynamicRNN")

@@ -37,3 +37,4 @@ from fluid_on_torch.layers.cells import *
 from fluid_on_torch.layers.decoding import *
 from fluid_on_torch.layers.beams import *
 from fluid_on_torch.layers.distributions import *
+from fluid_on_torch.layers.ranking import *

@@ -3,3 +3,5 @@
 from fluid_on_torch.contrib.layers.fused import *
 from fluid_on_torch.contrib.layers.matching import *
 from fluid_on_torch.contrib.layers.cells import *
+from fluid_on_torch.contrib.layers.clicks import *
+from fluid_on_torch.contrib.layers.trees import *
