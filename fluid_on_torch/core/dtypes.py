@@ -72,6 +72,7 @@ FROM_TORCH: dict[torch.dtype, VarType] = {TORCH[kind]: kind for kind in NAMES}
 DIFFERENTIABLE = frozenset(kind for kind in NAMES if TORCH[kind].is_floating_point or TORCH[kind].is_complex)
 # NumPy has no bfloat16, so Paddle carries its bits in uint16 arrays.
 _BY_NAME = {name: kind for kind, name in NAMES.items()} | {"uint16": VarType.BF16}
+_NUMPY_DTYPES = frozenset(np.dtype(name) for name in _BY_NAME if name != "bfloat16")
 
 
 def var_type(dtype: DTypeLike) -> VarType:
@@ -101,11 +102,11 @@ def dtype_name(dtype: DTypeLike) -> str:
 
 def from_numpy(array: np.ndarray) -> torch.Tensor:
     """A CPU tensor that shares the array's memory where torch allows it."""
-    if array.dtype.kind not in "fiubc" or array.dtype.name not in _BY_NAME:
+    if array.dtype not in _NUMPY_DTYPES and array.dtype.name not in _BY_NAME:
         raise TypeError(f"an array of {array.dtype} can't become a tensor: use one of {', '.join(NAMES.values())}")
     if not (array.flags.carray and array.dtype.isnative) or min(array.strides, default=0) < 0:
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    if array.dtype == np.uint16:
+    if array.dtype.char == "H":  # uint16
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

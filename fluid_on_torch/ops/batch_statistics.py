@@ -41,7 +41,8 @@ class _Pooled(torch.autograd.Function):
 
 def normalize_batch(x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float) -> Any:
     """x [N, C, ...] standardized by its own statistics, scaled and shifted; the mean; 1 / sqrt(variance + epsilon)."""
-    if type(x) is Tensor and x.is_cpu and x.dtype is torch.float32 and x.dim() == 4 and not x.is_contiguous():
+    eager = type(x) is Tensor and not torch.compiler.is_compiling()
+    if eager and x.is_cpu and x.dtype is torch.float32 and x.dim() == 4 and not x.is_contiguous():
         values = x.numel() // x.shape[1]
         if values >= _LEAST_VALUES and x.is_contiguous(memory_format=torch.channels_last):
             return _Pooled.apply(x, scale, bias, epsilon, math.gcd(values, _RUNS))

@@ -39,6 +39,7 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
         and a.numel() * b.shape[1] >= LEAST_MULTIPLICATIONS
         and a.dtype is b.dtype is torch.float32
         and a.is_cpu
+        and a.dim() > 1
         and a.shape[-1] == b.shape[0]
         and min(a.numel() // a.shape[-1], *b.shape) >= LEAST_SIZE
         and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
@@ -63,11 +64,10 @@ class _Affine(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         a, b = ctx.saved_tensors
         for_a, for_b, for_bias = ctx.needs_input_grad
-        rows = gradient.reshape(-1, b.shape[1])
         return (
             affine(gradient, b.t()) if for_a else None,
-            affine(a.reshape(-1, b.shape[0]).t(), rows) if for_b else None,
-            rows.sum(0) if for_bias else None,
+            affine(a.t(), gradient) if for_b else None,
+            gradient.sum(0) if for_bias else None,
         )
 
 
@@ -75,7 +75,15 @@ def affine(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """`a @ b + bias`, for a [..., k], b [k, n] and bias [n]."""
     if _suits_onednn(a, b) and (bias is None or bias.dtype is a.dtype):
         recorded = a.requires_grad or b.requires_grad or (bias is not None and bias.requires_grad)
-        return _Affine.apply(a, b, bias) if recorded and torch.is_grad_enabled() else _onednn(a, b, bias)
+        if not (recorded and torch.is_grad_enabled()):
+            return _onednn(a, b, bias)
+        product = _Affine.apply(a.flatten(0, -2), b, bias)
+        return product if a.dim() == 2 else product.unflatten(0, a.shape[:-1])
     if bias is None:
         return a @ b
     return torch.addmm(bias, a, b) if a.ndim == 2 else torch.nn.functional.linear(a, b.t(), bias)
+
+
+def add_product(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`total + a @ b`, for matrices."""
+    return total + affine(a, b) if _suits_onednn(a, b) else torch.addmm(total, a, b)

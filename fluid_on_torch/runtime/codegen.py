@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -24,12 +25,9 @@ def _is_literal(value: Any) -> bool:
 
 
 def _bind(kernel: Callable[..., Any], constants: dict[str, Any], name: str) -> Callable[..., Any]:
-    """`kernel` as a plain function, holding the keywords that can't be written as source."""
-
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        return kernel(*arguments, **constants, **keywords)
-
-    call.__name__ = call.__qualname__ = name
+    """`kernel` under a name that fx can call, holding the keywords that can't be written as source."""
+    call: Any = functools.partial(kernel, **constants)
+    call.__name__, call.__qualname__, call.__module__ = name, name, __name__
     return call
 
 

@@ -6,13 +6,14 @@ from fluid_on_torch.runtime.passes import fusions, inference
 from fluid_on_torch.runtime.passes.backward import fuse_backward
 from fluid_on_torch.runtime.passes.constants import fold_constants
 from fluid_on_torch.runtime.passes.dead_code import drop_dead_steps
+from fluid_on_torch.runtime.passes.native import compile_regions
 from fluid_on_torch.runtime.passes.updates import group_updates
 from fluid_on_torch.runtime.scope import Scope
 from fluid_on_torch.runtime.steps import Step
 
 
 def _fuse_forward(steps: list[Step], frozen: Scope | None = None) -> list[Step]:
-    steps = drop_dead_steps(fusions.fuse_biases(fold_constants(drop_dead_steps(steps), frozen)))
+    steps = drop_dead_steps(fusions.fuse_chains(fold_constants(drop_dead_steps(steps), frozen)))
     if frozen is None:
         return fusions.prefer_channels_last(steps)
     steps = fusions.prefer_channels_last(drop_dead_steps(inference.fold_batch_norms(steps)))
@@ -24,7 +25,7 @@ def optimize(steps: list[Step], fuse: bool, observed: bool, frozen: Scope | None
     if fuse:
         steps = drop_dead_steps(steps, keep_forwards=True)
         steps = fuse_backward(steps) if observed else _fuse_forward(fuse_backward(group_updates(steps)), frozen)
-    return drop_dead_steps(steps)
+    return compile_regions(drop_dead_steps(steps))
 
 
 def optimize_body(steps: list[Step], fuse: bool) -> list[Step]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops.gemm import affine
+from fluid_on_torch.ops.gemm import add_product, affine
 from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.steps import Node, Step, derive
@@ -37,11 +39,46 @@ def _fuse_bias(chains: Chains, add: Step) -> None:
             add.definition, add.outputs = conv.definition, {"Output": add.outputs["Out"]}
 
 
-def fuse_biases(steps: list[Step]) -> list[Step]:
+def summed_products(xs: list[Tensor], weights: list[Tensor], bias: Tensor) -> Tensor:
+    """An `fc` of several inputs: each product is added onto the last, with no sums of its own."""
+    total = dense(xs[0], weights[0], bias)
+    for x, weight in zip(xs[1:], weights[1:]):
+        if len(x) != len(total):
+            raise ValueError(f"all inputs must have {len(total)} rows, got the shape {list(x.shape)}")
+        total = add_product(total, x if x.dim() == 2 else x.flatten(1), weight)
+    return total
+
+
+def _fuse_products(chains: Chains, add: Step) -> None:
+    total = chains.feeding(add, add.inputs["X"], "sum")
+    if total and rank(add.inputs["Y"]) == 1 and add.attr("axis") in (-1, 1):
+        found = [chains.feeding(total, part, "mul") for part in total.inputs["X"]]
+        products = [p for p in found if p and rank(p.inputs["Y"]) == 2 and p.attr("x_num_col_dims") == 1]
+        if len(products) == len(found):
+            inputs = {slot: [product.inputs[slot] for product in products] for slot in "XY"}
+            replace(add, products[0], summed_products, inputs | {"Bias": add.inputs["Y"]})
+
+
+def _pool_before_relu(chains: Chains, pool: Step) -> None:
+    """The two commute, gradients included, and the pooled image is the smaller one."""
+    if pool.attr("pooling_type") == "max" and (relu := chains.feeding(pool, pool.inputs["X"], "relu")):
+        kernel = pool.kernel
+
+        def pool_then_relu(x: Tensor, **attrs: Any) -> Tensor:
+            return kernel(x, **attrs).relu()
+
+        replace(pool, pool, pool_then_relu, relu.inputs, **pool.keywords)
+
+
+_FUSIONS = (("elementwise_add", _fuse_bias), ("elementwise_add", _fuse_products), ("pool2d", _pool_before_relu))
+
+
+def fuse_chains(steps: list[Step]) -> list[Step]:
     chains = Chains(steps)
     for step in steps:
-        if step.type == "elementwise_add":
-            _fuse_bias(chains, step)
+        for op_type, fuse in _FUSIONS:
+            if step.type == op_type:
+                fuse(chains, step)
     return steps
 
 

@@ -79,8 +79,10 @@ def prepack_convolutions(steps: list[Step]) -> list[Step]:
         activation = _activation(step)
         conv = chains.feeding(step, step.inputs["X"], *CONVOLUTIONS) if activation else step
         weights = _constant_weights(conv) if conv and conv.type in CONVOLUTIONS else None
-        if conv and weights and weights[0].is_cpu:
-            if conv.attr("padding_algorithm") == "EXPLICIT" and len(conv.attr("paddings")) == 2:
-                kernel = _prepacked(conv, *weights, activation or ("none", []))
-                replace(step, conv, kernel, {"Input": conv.inputs["Input"]})
+        symmetric = (
+            conv and weights and conv.attr("padding_algorithm") == "EXPLICIT" and len(conv.attr("paddings")) == 2
+        )
+        if conv and weights and symmetric and weights[0].is_cpu:
+            kernel = _prepacked(conv, *weights, activation or ("none", []))
+            replace(step, conv, kernel, {"Input": conv.inputs["Input"]})
     return steps
