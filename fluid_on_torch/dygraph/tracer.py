@@ -79,6 +79,11 @@ def _dygraph_place_guard(place: Place) -> contextlib.AbstractContextManager[None
     return mode.guard(mode.eager, place)
 
 
+def _test_eager_guard(place: Place | None = None) -> contextlib.AbstractContextManager[None]:
+    """Paddle 2.3's way into its newer engine. Here there is only one, so this just enters dygraph mode."""
+    return mode.guard(True, place)
+
+
 def _current_expected_place() -> Place:
     return mode.place
 

@@ -34,7 +34,7 @@ ROWS = {
     "paddle.fluid.framework": [
         "dygraph.base:dygraph_not_support,dygraph_only",
         "dygraph.tracer:_current_expected_place,_dygraph_guard,_dygraph_place_guard,_dygraph_tracer,_var_base_to_np,"
-        "_varbase_creator",
+        "_varbase_creator,_test_eager_guard",
     ],
     "paddle.fluid.dygraph_utils": ["dygraph.base:_append_activation_in_dygraph,_append_bias_in_dygraph"],
     "paddle.fluid.dygraph": [
