@@ -1,7 +1,7 @@
 """Paddle's FLAGS_* settings, read from the environment at start.
 
-`FLAGS_check_nan_inf` and `FLAGS_selected_gpus` take effect. The others tune Paddle's allocators and kernels, never
-its results, so they are kept and reported but change nothing.
+`FLAGS_check_nan_inf`, `FLAGS_retain_grad_for_all_tensor` and `FLAGS_selected_gpus` take effect. The others tune
+Paddle's allocators and kernels, never its results, so they are kept and reported but change nothing.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any
 
 _DEFAULTS: dict[str, Any] = {
     "check_nan_inf": False,
+    "retain_grad_for_all_tensor": False,
     "selected_gpus": "",
     "allocator_strategy": "auto_growth",
     "benchmark": False,

@@ -24,6 +24,7 @@ from torch import Tensor
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import SparseRows
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ recent: list[weakref.ref[VarBase]] = []
 SWEEP_EVERY = 1 << 13
 _survivors: list[weakref.ref[VarBase]] = []
 _collecting = False
+watchers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+"""Objects whose `_before_backward()` is called at each backward, and returns what to call after it."""
 
 # torch.autograd.backward ends in this call, after checks that import SymPy.
 _engine = torch.autograd.Variable._execution_engine.run_backward
@@ -42,6 +45,10 @@ _engine = torch.autograd.Variable._execution_engine.run_backward
 def legacy_rules() -> bool:
     """Whether the last two rules are those of 1.8."""
     return dialect.current().name != "2.6"
+
+
+def _retains_all() -> bool:
+    return legacy_rules() or FLAGS["FLAGS_retain_grad_for_all_tensor"]
 
 
 def as_value(gradient: Tensor) -> Any:
@@ -80,7 +87,7 @@ class Port:
     def _on_the_way(self, gradient: Tensor | None) -> Tensor | None:
         cut = self.stand_in is not None and gradient is not None and legacy_rules()
         zeros = torch.zeros_like(gradient) if cut else None  # type: ignore[arg-type]
-        if (owner := self._listener()) is not None and (legacy_rules() or owner._retains):
+        if (owner := self._listener()) is not None and (owner._retains or _retains_all()):
             # None arrives for an output that nothing used, beside one that was used.
             found = zeros if cut else torch.zeros_like(owner._data) if gradient is None else as_value(gradient)
             owner._receive(found, False)
@@ -130,17 +137,20 @@ def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_
             pairs.append((root, _seed(root, seed)))
             if not retain_graph:
                 loss._spent = root  # Paddle ignores another backward from here.
-    for reference in _survivors + recent if legacy_rules() else ():
+    for reference in _survivors + recent if _retains_all() else ():
         if (output := reference()) is not None:
             output._connect()
     recent.clear()
     _survivors.clear()
+    finishers = [watcher._before_backward() for watcher in watchers.values()] if watchers else ()
     before, _collecting = _collecting, True
     try:
         if pairs:
             _run([root for root, _ in pairs], [seed for _, seed in pairs], retain_graph, False, ())
     finally:
         _collecting = before
+    for finish in finishers:
+        finish()
 
 
 @contextlib.contextmanager
