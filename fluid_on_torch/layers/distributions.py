@@ -57,7 +57,9 @@ class Distribution:
         check_type(seed, "seed", int, "sample")
         both = scale + shift
         sizes = [size if size >= 0 else layers.shape(both)[axis] for axis, size in enumerate(both.shape)]
-        draws = noise([*shape, *sizes], dtype=both.dtype, seed=seed) * scale + shift
+        draws = noise([*shape, *sizes], dtype=both.dtype, seed=seed)
+        # The operators would line up a parameter of unknown batch size with the first axis.
+        draws = layers.elementwise_add(layers.elementwise_mul(draws, scale), shift)
         return layers.reshape(draws, shape) if self.all_arg_is_float else draws
 
 

@@ -73,7 +73,12 @@ def xxhash64(keys: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return _avalanched(state, (33, 29, 32), primes)
 
 
-@op("hash", shape=lambda X, num_hash: (*X.shape[:-1], num_hash, 1), grad=False)
+@op(
+    "hash",
+    shape=lambda X, num_hash: (*X.shape[:-1], num_hash, 1),
+    grad=False,
+    ignore=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@",),
+)
 def hash_rows(X: Tensor, *, num_hash: int = 1, mod_by: Long = 100000) -> Tensor:
     """XXH64 of each row of X [..., width] under the seeds below `num_hash`, modulo `mod_by`: [..., num_hash, 1]."""
     if X.dtype not in (torch.int32, torch.int64) or mod_by <= 0:

@@ -99,7 +99,9 @@ def nce(
     odds = log_scores - (chances * num_neg_samples).to(torch.promote_types(log_scores.dtype, chances.dtype)).log()
     true_odds, noise_odds = odds.split([labels.shape[1], num_neg_samples], 1)
     cost = -F.logsigmoid(torch.cat([true_odds, -noise_odds], 1)).sum(1, keepdim=True).to(Input.dtype)
-    return cost if SampleWeight is None else cost * SampleWeight.reshape(batch, 1), log_scores.detach().exp(), ids
+    if SampleWeight is not None:  # Paddle reads only as many weights as there are rows.
+        cost = cost * SampleWeight.reshape(-1)[:batch].reshape(batch, 1)
+    return cost, log_scores.detach().exp(), ids
 
 
 def _depth(classes: int) -> int:

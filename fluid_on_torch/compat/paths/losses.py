@@ -6,6 +6,7 @@ _ODD = ["contrib.layers.clicks", "contrib.layers.trees"]
 
 ROWS = {
     "paddle.fluid.average": ["layers.metrics:WeightedAverage"],
+    "paddle.fluid.dygraph.nn": ["dygraph.nn.sequence:RowConv,SequenceConv"],
     "paddle.fluid.evaluator": ["layers.evaluators"],
     "paddle.fluid.metrics": ["layers.metrics"],
     "paddle.fluid.layers": _CELLS,
