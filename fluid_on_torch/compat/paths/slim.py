@@ -1,0 +1,20 @@
+"""Graphs, quantization, and the rest of model compression."""
+
+_SLIM = "paddle.fluid.contrib.slim"
+_QUANTIZATION = "contrib.slim.quantization"
+_TRANSPILER = f"{_QUANTIZATION}.transpilers:QuantizeTranspiler"
+
+ROWS = {
+    "paddle.fluid.core": [
+        "framework.graph:Graph,Node,build_adjacency_list,graph_num,graph_safe_remove_nodes,has_circle,topology_sort"
+    ],
+    "paddle.fluid.framework": ["framework.graph:IrGraph,IrNode,IrOpNode,IrVarNode"],
+    "paddle.fluid.contrib": [_TRANSPILER],
+    "paddle.fluid.contrib.quantize": [_TRANSPILER],
+    "paddle.fluid.contrib.quantize.quantize_transpiler": [f"{_TRANSPILER},_original_var_name"],
+    f"{_SLIM}.quantization.quantize_transpiler_v2": [f"{_QUANTIZATION}.transpilers:QuantizeTranspilerV2"],
+}
+
+_FILES = "quantization_pass post_training_quantization qat_int8_mkldnn_pass quant_int8_mkldnn_pass"
+for _package in (f"{_SLIM}.quantization", "paddle.static.quantization"):
+    ROWS |= {name: [_QUANTIZATION] for name in (_package, *(f"{_package}.{file}" for file in _FILES.split()))}

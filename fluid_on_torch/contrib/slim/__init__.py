@@ -1,0 +1,1 @@
+"""Model compression: quantization, pruning and distillation, and the Compressor that schedules them."""
