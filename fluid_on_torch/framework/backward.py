@@ -61,8 +61,7 @@ class _Sweep:
 
     def wants(self, name: str) -> bool:
         variable = self.block._find_var_recursive(name)
-        in_reach = self.reached is None or name in self.reached
-        return variable is not None and variable._differentiable and name not in self.blocked and in_reach
+        return variable is not None and variable._differentiable and name not in self.blocked
 
     def declare(self, name: str, gradient_name: str, sparse: bool = False) -> Variable:
         like = self.block._var_recursive(name)
@@ -108,6 +107,8 @@ class _Sweep:
         cotangents = {slot + GRAD: [self.finish(name) for name in names] for slot, names in results(op).items()}
         cotangents = {slot: names for slot, names in cotangents.items() if set(names) - {EMPTY}}
         operands, outputs = self.forward_ops.operands(op), {}
+        if self.reached is not None and self.reached.isdisjoint(name for names in operands.values() for name in names):
+            return
         for slot, names in sorted(operands.items()):
             wanted = [self.wants(name) for name in names]
             if any(wanted) and self.forward_ops.differentiates(op, slot):
