@@ -82,5 +82,5 @@ def summary(main_prog: Program) -> None:
     for index, row in enumerate(rows):
         table.add_row(*map(str, (index, *row)))
     Console(width=120).print(table)
-    parameters, operations = (sum(row[column] for row in rows) for column in (3, 4))
+    parameters, operations = sum(row[3] for row in rows), sum(row[4] for row in rows)
     print(f"Total PARAMs: {parameters}({parameters / 1e6:.4f}M)\nTotal FLOPs: {operations}({operations / 1e9:.2f}G)")

@@ -65,10 +65,6 @@ class Evaluator:
         for state, count in zip(self.states, counts):
             layers.sums([state, count], out=state)
 
-    def _totals(self, executor: Any, program: Program | None) -> list[np.ndarray]:
-        program = Program() if program is None else program
-        return executor.run(program, fetch_list=_declared_in(program, self.states))
-
 
 class ChunkEvaluator(Evaluator):
     """Precision, recall and F1 of tagged chunks. The arguments are those of `chunk_eval`."""
@@ -90,7 +86,9 @@ class ChunkEvaluator(Evaluator):
         self._add_to_states(results[3:])
 
     def eval(self, executor: Any, eval_program: Program | None = None) -> tuple[np.ndarray, ...]:
-        scores = chunk_scores(*(total.item() for total in self._totals(executor, eval_program)))
+        program = Program() if eval_program is None else eval_program
+        totals = executor.run(program, fetch_list=_declared_in(program, self.states))
+        scores = chunk_scores(*(total.item() for total in totals))
         return tuple(np.array([score], "float32") for score in scores)
 
 
@@ -109,9 +107,12 @@ class EditDistance(Evaluator):
         self._add_to_states([distance, count, errors])
         self.metrics += [distance, errors]
 
-    def eval(self, executor: Any, eval_program: Program | None = None) -> tuple[np.ndarray, np.ndarray]:
-        distance, count, errors = (total.astype("float32") for total in self._totals(executor, eval_program))
-        return distance / count, errors / count
+    def eval(self, executor: Any, eval_program: Program | None = None) -> tuple[np.ndarray, ...]:
+        program = Program() if eval_program is None else eval_program
+        with program_guard(program):
+            distance, count, errors = (layers.cast(total, "float32") for total in _declared_in(program, self.states))
+            means = [distance / count, errors / count]
+        return tuple(executor.run(program, fetch_list=means))
 
 
 class DetectionMAP(Evaluator):
