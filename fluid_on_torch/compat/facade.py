@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from fluid_on_torch.compat.table import ITSELF, Row, is_legacy, table
+from fluid_on_torch.core import dialect
 
 PACKAGE = "fluid_on_torch"
 OUTSIDE = f"it is outside what {PACKAGE} covers"
@@ -97,7 +98,11 @@ def _source(name: str) -> ModuleType:
     if is_legacy(name):
         return facade(name)
     try:
-        return importlib.import_module(f"{PACKAGE}.{name}")
+        module = importlib.import_module(f"{PACKAGE}.{name}")
+        # A 2.x script expects 2.x's methods on every tensor, even if it calls only fluid's functions.
+        if f"{PACKAGE}.framework" in sys.modules and dialect.current().name != "1.8":
+            importlib.import_module(f"{PACKAGE}.v2.tensor")
+        return module
     except AttributeError as error:  # Out of a `__getattr__`, this would read as "no such name".
         raise ImportError(f"importing {PACKAGE}.{name} failed: {error}") from error
 

@@ -149,6 +149,7 @@ def to_static(
     function: Any = None,
     input_spec: Sequence[Any] | None = None,
     build_strategy: Any = None,
+    backend: str | None = None,
     *,
     full_graph: bool | None = None,
 ) -> Any:

@@ -72,10 +72,10 @@ def add_decay(param: Any, grad: Any, regularization: Any = None) -> Any:
     regularizer = getattr(param, "regularizer", None) or regularization
     if grad is None or regularizer is None:
         return grad
-    if mode.eager and type(regularizer) in (L1Decay, L2Decay):
+    if mode.eager and type(regularizer).__call__ in (L1Decay.__call__, L2Decay.__call__):
         weights, gradient = param._data.detach(), grad._data
         gradient = gradient.dense() if isinstance(gradient, SparseRows) else gradient
-        weights = weights.sign() if type(regularizer) is L1Decay else weights
+        weights = weights.sign() if isinstance(regularizer, L1Decay) else weights
         return wrap(gradient.add(weights, alpha=regularizer._regularization_coeff))
     if mode.eager:
         return emit("sum", X=[grad, regularizer(param, grad, default_main_program().global_block())])

@@ -75,3 +75,20 @@ def deform_conv2d(
     """`fluid.layers.deformable_conv`, modulated if there is a `mask`."""
     window = (filter_size, stride, padding, dilation, groups, deformable_groups, im2col_step)
     return layers.deformable_conv(x, offset, mask, num_filters, *window, weight_attr, bias_attr, mask is not None, name)
+
+
+def Print(
+    input: Value,
+    first_n: int = -1,
+    message: str | None = None,
+    summarize: int = 20,
+    print_tensor_name: bool = True,
+    print_tensor_type: bool = True,
+    print_tensor_shape: bool = True,
+    print_tensor_layout: bool = True,
+    print_tensor_lod: bool = True,
+    print_phase: str = "both",
+) -> Value:
+    """`fluid.layers.Print`, with the arguments in 2.x's order."""
+    shown = print_tensor_name, print_tensor_type, print_tensor_shape, print_tensor_lod
+    return layers.Print(input, first_n, message, summarize, *shown, print_phase, print_tensor_layout)

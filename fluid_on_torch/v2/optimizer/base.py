@@ -10,6 +10,7 @@ from fluid_on_torch.framework import Value, default_main_program, mode
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer import base
 from fluid_on_torch.optimizer.base import Pairs
+from fluid_on_torch.optimizer.clip import GradientClipByGlobalNorm
 from fluid_on_torch.v2.optimizer.lr import LRScheduler
 
 
@@ -19,6 +20,13 @@ def _regularizer(weight_decay: Any) -> Any:
         if isinstance(weight_decay, (int, float))
         else weight_decay
     )
+
+
+class ClipGradByGlobalNorm(GradientClipByGlobalNorm):
+    """Scales all gradients by one factor, so that their L2 norm is at most `clip_norm`. The last argument is a hint."""
+
+    def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:
+        super().__init__(clip_norm, group_name)
 
 
 class Optimizer(base.Optimizer):

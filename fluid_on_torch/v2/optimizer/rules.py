@@ -62,7 +62,7 @@ class Momentum(fluid.Momentum, Optimizer):
 
     def _built_in_decay(self, param: Any) -> float | None:
         regularizer = getattr(param, "regularizer", None) or self.regularization
-        return regularizer._regularization_coeff if type(regularizer) is L2Decay else None
+        return regularizer._regularization_coeff if isinstance(regularizer, L2Decay) else None
 
     def append_regularization_ops(self, parameters_and_grads: Pairs, regularization: Any = None) -> Pairs:
         others = [pair for pair in parameters_and_grads if self._built_in_decay(pair[0]) is None]

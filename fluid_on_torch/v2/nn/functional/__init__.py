@@ -1,0 +1,8 @@
+"""`paddle.nn.functional`."""
+
+from fluid_on_torch.v2.nn.functional.activations import *
+from fluid_on_torch.v2.nn.functional.common import *
+from fluid_on_torch.v2.nn.functional.convolution import *
+from fluid_on_torch.v2.nn.functional.losses import *
+from fluid_on_torch.v2.nn.functional.normalization import *
+from fluid_on_torch.v2.nn.functional.pooling import *

@@ -1,0 +1,210 @@
+"""Layers that normalize. False for an attr leaves its parameter out."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+from fluid_on_torch.dygraph.layer import Layer
+from fluid_on_torch.dygraph.parallel import ParallelEnv
+from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.layers.initializers import Constant
+from fluid_on_torch.layers.param_attr import ParamAttr
+from fluid_on_torch.v2.nn.functional.normalization import batch_norm, layer_norm, layout_of
+from fluid_on_torch.v2.operands import as_list, release
+from fluid_on_torch.v2.settings import get_default_dtype
+
+__all__ = [
+    "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D", "InstanceNorm3D",
+    "LayerNorm", "SyncBatchNorm",
+]  # fmt: skip
+
+
+class _Normalization(Layer):
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(self, epsilon: float) -> None:
+        super().__init__(dtype=get_default_dtype())
+        self._epsilon = epsilon
+
+    def _vector(self, size: int, attr: Any, fill: float, is_bias: bool = False, stays_frozen: bool = False) -> Any:
+        """A parameter. Where 2.6 leaves one out, 2.3 may keep a constant, which is then in its checkpoints."""
+        if attr is False and stays_frozen and release() == "2.3":
+            attr = ParamAttr(trainable=False)
+        vector = self.create_parameter([size], attr, self._dtype, is_bias, Constant(fill))
+        if vector is not None and not vector.trainable:
+            vector.stop_gradient = True
+        return vector
+
+    def _check_rank(self, x: Value) -> None:
+        if len(x.shape) not in self._ranks:
+            ranks = " or ".join(map(str, self._ranks))
+            raise ValueError(f"{type(self).__name__}: the input must have {ranks} axes, got the shape {list(x.shape)}")
+
+
+class _BatchNormBase(_Normalization):
+    """Keeps running statistics in `_mean` and `_variance`. `momentum` is the weight of their old value."""
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(epsilon)
+        self._dtype = "float64" if self._dtype == "float64" else "float32"
+        self._num_features, self._momentum, self._use_global_stats = num_features, momentum, use_global_stats
+        self._data_format = layout_of(type(self).__name__, data_format)
+        self.weight = self._vector(num_features, weight_attr, 1.0, stays_frozen=True)
+        self.bias = self._vector(num_features, bias_attr, 0.0, is_bias=True, stays_frozen=True)
+        for statistic, fill in (("_mean", 0.0), ("_variance", 1.0)):
+            attr = ParamAttr(name and name + statistic, Constant(fill), trainable=False)
+            setattr(self, statistic, self._vector(num_features, attr, fill))
+
+    def forward(self, input: Value) -> Value:
+        self._check_rank(input)
+        settings = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
+        return batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
+
+    def extra_repr(self) -> str:
+        return f"num_features={self._num_features}, momentum={self._momentum}, epsilon={self._epsilon}"
+
+
+class BatchNorm1D(_BatchNormBase):
+    """Normalizes each channel of [N, C] or [N, C, L] over the batch."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2D(_BatchNormBase):
+    """Normalizes each channel of images over the batch."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3D(_BatchNormBase):
+    """Normalizes each channel of volumes over the batch."""
+
+    _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNormBase):
+    """Batch normalization at any rank. It trains in one process only."""
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+
+    def forward(self, x: Value) -> Value:
+        if self.training and ParallelEnv().nranks > 1:
+            raise NotImplementedError("SyncBatchNorm can't share its statistics between processes: use BatchNorm2D")
+        return super().forward(x)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
+        """`layer`, with a SyncBatchNorm over the same parameters for each batch normalization in it."""
+        if isinstance(layer, _BatchNormBase):
+            layer = copy.copy(layer)
+            layer.__class__ = cls
+        for name, child in list(layer.named_children()):
+            layer.add_sublayer(name, cls.convert_sync_batchnorm(child))
+        return layer
+
+
+class LayerNorm(_Normalization):
+    """Normalizes over the last axes, which have the sizes `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(epsilon)
+        self._normalized_shape = as_list(normalized_shape)
+        self.weight = self._vector(math.prod(self._normalized_shape), weight_attr, 1.0)
+        self.bias = self._vector(math.prod(self._normalized_shape), bias_attr, 0.0, is_bias=True)
+
+    def forward(self, input: Value) -> Value:
+        return layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
+
+
+class GroupNorm(_Normalization):
+    """Normalizes each group of channels of each sample."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(epsilon)
+        self._num_groups, self._data_format = num_groups, layout_of("GroupNorm", data_format)
+        self.weight = self._vector(num_channels, weight_attr, 1.0, stays_frozen=True)
+        self.bias = self._vector(num_channels, bias_attr, 0.0, is_bias=True, stays_frozen=True)
+
+    def forward(self, input: Value) -> Value:
+        attrs: dict[str, Any] = {"groups": self._num_groups, "epsilon": self._epsilon, "data_layout": self._data_format}
+        return emit("group_norm", name=self._full_name, X=input, Scale=self.weight, Bias=self.bias, **attrs)
+
+
+class _InstanceNormBase(_Normalization):
+    """It keeps no running statistics, so as in Paddle `momentum` has nothing to do."""
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-05,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(epsilon)
+        if layout_of(type(self).__name__, data_format) != "NCHW":
+            raise NotImplementedError(f"{type(self).__name__} takes channels first, got the data_format {data_format}")
+        self.scale = self._vector(num_features, weight_attr, 1.0)
+        self.bias = self._vector(num_features, bias_attr, 0.0, is_bias=True)
+
+    def forward(self, input: Value) -> Value:
+        self._check_rank(input)
+        return emit("instance_norm", X=input, Scale=self.scale, Bias=self.bias, epsilon=self._epsilon)
+
+
+class InstanceNorm1D(_InstanceNormBase):
+    """Normalizes each channel of each signal."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2D(_InstanceNormBase):
+    """Normalizes each channel of each image."""
+
+    _ranks = (4,)
+
+
+class InstanceNorm3D(_InstanceNormBase):
+    """Normalizes each channel of each volume."""
+
+    _ranks = (5,)

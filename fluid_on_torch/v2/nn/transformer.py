@@ -1,0 +1,165 @@
+"""Attention, and the encoder of Vaswani et al. (2017). Inputs are [batch, steps, width]."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+from fluid_on_torch.core.dtypes import DIFFERENTIABLE
+from fluid_on_torch.dygraph.containers import LayerList
+from fluid_on_torch.dygraph.layer import Layer
+from fluid_on_torch.framework import Value
+from fluid_on_torch.v2.nn import functional, stateless
+from fluid_on_torch.v2.nn.dense import Linear
+from fluid_on_torch.v2.nn.normalization import LayerNorm
+from fluid_on_torch.v2.operands import converted, sizes_of
+from fluid_on_torch.v2.tensor.creation import full
+from fluid_on_torch.v2.tensor.linear_algebra import matmul
+from fluid_on_torch.v2.tensor.reshaping import concat, reshape, transpose
+
+__all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+
+_Dropout = vars(stateless)["Dropout"]
+
+
+class MultiHeadAttention(Layer):
+    """softmax(q kᵀ / √head_dim + mask) v for each head. A mask of bools or integers is true where a query may look."""
+
+    Cache = collections.namedtuple("Cache", ["k", "v"])
+    """The keys and values of earlier steps, which each call extends."""
+    StaticCache = collections.namedtuple("StaticCache", ["k", "v"])
+    """Keys and values that take the place of the call's."""
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        need_weights: bool = False,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+    ) -> None:
+        super().__init__()
+        if num_heads <= 0 or embed_dim % num_heads:
+            raise AssertionError(f"MultiHeadAttention: num_heads must divide embed_dim {embed_dim}, got {num_heads}")
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.dropout, self.need_weights = dropout, need_weights
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
+            Linear(width or embed_dim, embed_dim, weight_attr, bias_attr) for width in (None, kdim, vdim, None)
+        )
+
+    def _heads(self, x: Value) -> Value:
+        return transpose(reshape(x, [0, 0, self.num_heads, self.head_dim]), [0, 2, 1, 3])
+
+    def compute_kv(self, key: Value, value: Value) -> tuple[Value, Value]:
+        """The projected keys and values, as [batch, heads, steps, head_dim]."""
+        return self._heads(self.k_proj(key)), self._heads(self.v_proj(value))
+
+    def gen_cache(self, key: Value, value: Value | None = None, type: Any = Cache) -> Any:
+        """A StaticCache of these inputs, a Cache that starts as they are, or without `value` an empty Cache."""
+        if type is self.StaticCache:
+            return self.StaticCache(*self.compute_kv(key, key if value is None else value))
+        if value is None:
+            key = value = full([sizes_of(key)[0], self.num_heads, 0, self.head_dim], 0, key.dtype)
+        return self.Cache(key, value)
+
+    def forward(
+        self, query: Value, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None
+    ) -> Any:
+        queries = self._heads(self.q_proj(query))
+        if isinstance(cache, self.StaticCache):
+            keys, values = cache
+        else:
+            keys, values = self.compute_kv(query if key is None else key, query if value is None else value)
+        if isinstance(cache, self.Cache):
+            keys, values = cache = self.Cache(concat([cache.k, keys], 2), concat([cache.v, values], 2))
+        scores = matmul(queries * self.head_dim**-0.5, keys, transpose_y=True)
+        if attn_mask is not None:
+            mask = converted(attn_mask, scores.dtype)
+            scores = scores + (mask if attn_mask.dtype in DIFFERENTIABLE else (mask - 1) * 1e9)
+        weights = functional.dropout(functional.softmax(scores), self.dropout, training=self.training)
+        out = self.out_proj(reshape(transpose(matmul(weights, values), [0, 2, 1, 3]), [0, 0, self.embed_dim]))
+        extras = [weights] * self.need_weights + [cache] * (cache is not None)
+        return (out, *extras) if extras else out
+
+
+class TransformerEncoderLayer(Layer):
+    """Self-attention and then two linear layers, each with a residual and a LayerNorm.
+
+    An attr may be a pair: for the attention, and for the linear layers.
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        attn_dropout: float | None = None,
+        act_dropout: float | None = None,
+        normalize_before: bool = False,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        layer_norm_eps: float = 1e-5,
+    ) -> None:
+        super().__init__()
+        self._arguments = (d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout)
+        self._options = {"normalize_before": normalize_before, "weight_attr": weight_attr, "bias_attr": bias_attr}
+        self._epsilon, self.normalize_before = layer_norm_eps, normalize_before
+        weights, biases = (x if isinstance(x, (list, tuple)) else (x, x) for x in (weight_attr, bias_attr))
+        attn_dropout, act_dropout = (dropout if p is None else p for p in (attn_dropout, act_dropout))
+        self.self_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[0], bias_attr=biases[0])
+        self.linear1 = Linear(d_model, dim_feedforward, weights[1], biases[1])
+        self.dropout = _Dropout(act_dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, weights[1], biases[1])
+        self.norm1, self.norm2 = LayerNorm(d_model, layer_norm_eps), LayerNorm(d_model, layer_norm_eps)
+        self.dropout1, self.dropout2 = _Dropout(dropout), _Dropout(dropout)
+        self.activation = getattr(functional, activation)
+
+    def _another(self) -> TransformerEncoderLayer:
+        epsilon = {} if self._epsilon == 1e-5 else {"layer_norm_eps": self._epsilon}  # Older subclasses lack it.
+        return type(self)(*self._arguments, **self._options, **epsilon)
+
+    def forward(self, src: Value, src_mask: Value | None = None, cache: Any = None) -> Any:
+        before = self.normalize_before
+        x = self.norm1(src) if before else src
+        attended = self.self_attn(x, x, x, src_mask, cache)
+        if cache is not None:
+            attended, cache = attended
+        src = src + self.dropout1(attended)
+        src = src if before else self.norm1(src)
+        hidden = self.activation(self.linear1(self.norm2(src) if before else src))
+        src = src + self.dropout2(self.linear2(self.dropout(hidden)))
+        src = src if before else self.norm2(src)
+        return src if cache is None else (src, cache)
+
+    def gen_cache(self, src: Value) -> Any:
+        """An empty cache."""
+        return self.self_attn.gen_cache(src)
+
+
+class TransformerEncoder(Layer):
+    """`encoder_layer`, then new layers with its arguments, and then `norm`."""
+
+    def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
+        super().__init__()
+        self.layers = LayerList([encoder_layer._another() if depth else encoder_layer for depth in range(num_layers)])
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(self, src: Value, src_mask: Value | None = None, cache: Any = None) -> Any:
+        caches = []
+        for depth, layer in enumerate(self.layers):
+            if cache is None:
+                src = layer(src, src_mask=src_mask)
+            else:
+                src, extended = layer(src, src_mask=src_mask, cache=cache[depth])
+                caches.append(extended)
+        src = src if self.norm is None else self.norm(src)
+        return src if cache is None else (src, caches)
+
+    def gen_cache(self, src: Value) -> list[Any]:
+        """An empty cache for each layer."""
+        return [layer.gen_cache(src) for layer in self.layers]
