@@ -49,8 +49,8 @@ def _next_values(body: Callable[..., Any], current: Sequence[Any]) -> Sequence[A
     following = following if isinstance(following, (list, tuple)) else [following]
     try:
         # In dygraph mode an array is a list, which may grow, so only the number of values is held.
-        nests = ([None] * len(values) if mode.eager else values for values in (following, current))
-        utils.assert_same_structure(*nests, check_types=False)
+        new, old = ([None] * len(values) if mode.eager else values for values in (following, current))
+        utils.assert_same_structure(new, old, check_types=False)
     except ValueError as error:
         raise ValueError(f"while_loop: body must return what is nested as loop_vars is: {error}") from None
     return following

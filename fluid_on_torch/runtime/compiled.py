@@ -9,7 +9,7 @@ from typing import Any
 from fluid_on_torch.core.errors import InvalidArgumentError, UnsupportedError
 from fluid_on_torch.core.places import CPUPlace, CUDAPlace, Place, as_place, cpu_places, cuda_places
 from fluid_on_torch.framework import Operator, OpRole, Program, default_main_program
-from fluid_on_torch.runtime import feeding, shares
+from fluid_on_torch.runtime import feeding, ranks, shares
 from fluid_on_torch.runtime.data_parallel import READER_OPS, DataParallel
 from fluid_on_torch.runtime.executor import Executor, execute, pruned
 from fluid_on_torch.runtime.scope import Scope, global_scope
@@ -33,6 +33,7 @@ class CompiledProgram:
         self._is_data_parallel = self._is_inference = self._compiled = False
         self._loss_name: str | None = None
         self._share_vars_from: CompiledProgram | None = None
+        self._place: Place | None = None
         self._places: Any = None
         self._scopes: list[Scope] = []
 
@@ -96,10 +97,8 @@ class CompiledProgram:
             raise UnsupportedError("sync_batch_norm works across processes only: launch one process per place")
         if strategy.async_mode and len(self._places) > 1 and self._loss_name:
             warnings.warn("async_mode: the places update together, not each at its own pace", stacklevel=5)
-        if strategy.num_trainers > 1 and self._loss_name and types.isdisjoint(("c_allreduce_sum", "send")):
-            raise UnsupportedError(
-                "num_trainers is above 1, but the Program exchanges no gradients: transpile it first"
-            )
+        if self._loss_name:
+            ranks.apply_strategy(program, strategy, self._scopes[0])
         # As in Paddle, a compiled step reads first, so the end of the data leaves even the step counter alone.
         block.ops.sort(key=lambda op: op.type not in READER_OPS)
         for op in list(block.ops):
@@ -177,7 +176,7 @@ class ParallelExecutor:
         self._scope = scope or global_scope()
         self._exe = Executor(CUDAPlace(0) if use_cuda else CPUPlace())
         shared = share_vars_from._compiled_program if share_vars_from else None
-        self._compiled_program = CompiledProgram(main_program or default_main_program())
+        self._compiled_program: CompiledProgram = CompiledProgram(main_program or default_main_program())
         self._compiled_program.with_data_parallel(loss_name, build_strategy, exec_strategy, shared)
 
     @property
