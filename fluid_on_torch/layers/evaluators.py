@@ -130,7 +130,7 @@ class DetectionMAP(Evaluator):
         evaluate_difficult: bool = True,
         ap_version: str = "integral",
     ) -> None:
-        from fluid_on_torch.layers.detection import detection_map
+        from fluid_on_torch.layers.detection.results import detection_map
 
         super().__init__("map_eval")
         columns = [layers.cast(column, gt_box.dtype) for column in (gt_label, gt_difficult) if column is not None]
