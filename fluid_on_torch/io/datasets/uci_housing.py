@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tarfile
-import tempfile
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,6 @@ from fluid_on_torch.io.readers.decorators import Reader
 __all__ = ["test", "train"]
 
 URL, MD5 = "http://paddlemodels.bj.bcebos.com/uci_housing/housing.data", "d4accdce7a25600298819f8e28e8d593"
-FLUID_URL_MODEL = "https://github.com/PaddlePaddle/book/raw/develop/01.fit_a_line/fluid/fit_a_line.fluid.tar"
-FLUID_MD5_MODEL = "6e6dd637ccd5993961f68bfbde46090b"
 feature_names = [
     "CRIM",  # crime rate
     "ZN",  # land in large lots
@@ -82,11 +78,3 @@ def predict_reader() -> tuple[np.ndarray]:
     """The features of the first test sample."""
     load_data(fetch())
     return (UCI_TEST_DATA[0, :-1],)
-
-
-def fluid_model() -> str:
-    """A new temporary folder that holds a trained inference model."""
-    folder = tempfile.mkdtemp()
-    with tarfile.open(common.download(FLUID_URL_MODEL, "uci_housing", FLUID_MD5_MODEL)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
