@@ -38,3 +38,9 @@ from fluid_on_torch.layers.decoding import *
 from fluid_on_torch.layers.beams import *
 from fluid_on_torch.layers.distributions import *
 from fluid_on_torch.layers.ranking import *
+from fluid_on_torch.layers.detection.boxes import *
+from fluid_on_torch.layers.detection.one_stage import *
+from fluid_on_torch.layers.detection.priors import *
+from fluid_on_torch.layers.detection.regions import *
+from fluid_on_torch.layers.detection.results import *
+from fluid_on_torch.layers.detection.two_stage import *

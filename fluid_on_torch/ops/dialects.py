@@ -15,6 +15,7 @@ _SWITCHES = {
     "pool2d": ("clip_divisor", ("2.3", "2.6")),
     "pool3d": ("clip_divisor", ("2.3", "2.6")),
     "leaky_relu": ("by_sign", ("2.3", "2.6")),
+    "yolo_box": ("rectangular", ("2.3", "2.6")),
 }
 
 

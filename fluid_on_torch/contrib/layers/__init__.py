@@ -5,3 +5,4 @@ from fluid_on_torch.contrib.layers.matching import *
 from fluid_on_torch.contrib.layers.cells import *
 from fluid_on_torch.contrib.layers.clicks import *
 from fluid_on_torch.contrib.layers.trees import *
+from fluid_on_torch.contrib.layers.detection import *
