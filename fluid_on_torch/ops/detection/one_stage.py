@@ -91,6 +91,7 @@ def _loss_shape(
     _check_head(X, anchors, len(anchor_mask), class_num)
     if not all(0 <= index < len(anchors) // 2 for index in anchor_mask):
         raise ValueError(f"anchor_mask must choose among {len(anchors) // 2} anchors, got {list(anchor_mask)}")
+    check_shape(X, "X, whose grid must be square,", -1, -1, -1, X.shape[2])
     check_shape(GTBox, "GTBox", X.shape[0], -1, 4)
     check_shape(GTLabel, "GTLabel", *GTBox.shape[:2])
     return {
@@ -129,18 +130,17 @@ def yolov3_loss(
     """Each image's loss for objects GTBox [n, b, 4], as normalized (center, size), of which the empty are padding.
 
     Also each prediction's target (a score, 0, or -1 if it is ignored), and each object's place in `anchor_mask`.
-    As in Paddle, both axes are measured by the grid's height.
     """
     _loss_shape(X, GTBox, GTLabel, anchors, anchor_mask, class_num)
     head = widened(X).unflatten(1, (len(anchor_mask), -1))
-    height, width = X.shape[2:]
-    pixels, boxes = downsample_ratio * height, GTBox.detach().to(head.dtype)
+    side = X.shape[2]
+    pixels, boxes = downsample_ratio * side, GTBox.detach().to(head.dtype)
     sizes = head.new_tensor(anchors).view(-1, 2)
     image, number = (boxes[:, :, 2:] >= 1e-6).all(2).nonzero(as_tuple=True)
     objects = boxes[image, number]
     predicted = _predictions(head.detach(), sizes[list(anchor_mask)], scale_x_y)
     centers, extents = (part.transpose(1, 2).flatten(2) for part in predicted)
-    objectness = _ignored(centers / height, extents / pixels, image, objects, ignore_thresh).to(head.dtype).neg_()
+    objectness = _ignored(centers / side, extents / pixels, image, objects, ignore_thresh).to(head.dtype).neg_()
 
     # An object belongs to the anchor most like it in shape, which may be another head's.
     shared = torch.minimum(objects[:, None, 2:], sizes / pixels).prod(2)
@@ -152,19 +152,19 @@ def yolov3_loss(
     own = (anchor >= 0).nonzero()[:, 0]
     image, number, objects, best, anchor = (part[own] for part in (image, number, objects, best, anchor))
 
-    corner = (objects[:, :2] * head.new_tensor([width, height])).long()
-    cell = corner[:, 1] * width + corner[:, 0]
-    check_range(cell, height * width, "the grid cells of GTBox, whose centers are fractions of the image,")
+    corner = (objects[:, :2] * side).long()
+    cell = corner[:, 1] * side + corner[:, 0]
+    check_range(cell, side**2, "the grid cells of GTBox, whose centers are fractions of the image,")
     score = torch.ones_like(objects[:, 0]) if GTScore is None else GTScore.detach()[image, number].to(head.dtype)
-    spot = anchor * (height * width) + cell
+    spot = anchor * side**2 + cell
     last = ~((image[:, None] == image) & (spot[:, None] == spot)).triu(1).any(1)
     objectness[image[last], spot[last]] = score[last]
 
     # Objects that share a prediction all add to the loss, but Paddle's gradient is the last one's alone.
-    chosen = head[image, anchor, :, cell // width, cell % width]
+    chosen = head[image, anchor, :, cell // side, cell % side]
     chosen = torch.where(last[:, None], chosen, chosen.detach())
     error = chosen[:, 2:4] - (objects[:, 2:] * pixels / sizes[best]).log()
-    location = _cross_entropy(chosen[:, :2], objects[:, :2] * height - corner) + torch.where(error > 0, error, -error)
+    location = _cross_entropy(chosen[:, :2], objects[:, :2] * side - corner) + torch.where(error > 0, error, -error)
     smoothing = min(1 / class_num, 1 / 40) if use_label_smooth else 0
     is_label = GTLabel[image, number, None] == torch.arange(class_num, device=X.device)
     classes = _cross_entropy(chosen[:, 5:], is_label.to(head.dtype) * (1 - 2 * smoothing) + smoothing)
@@ -173,7 +173,7 @@ def yolov3_loss(
     positive = objectness > 1e-5
     weights = torch.where(positive, objectness, objectness > -0.5)
     loss = (_cross_entropy(head[:, :, 4].flatten(1), positive.to(head.dtype)) * weights).sum(1)
-    mask = objectness.unflatten(1, (-1, height, width))
+    mask = objectness.unflatten(1, (-1, side, side))
     return loss.index_add(0, image, per_object).to(X.dtype), mask.to(X.dtype), matches
 
 

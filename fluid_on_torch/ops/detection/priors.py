@@ -97,7 +97,7 @@ def _priors(
 
 @functools.lru_cache(_KEPT_GRIDS)
 def _half_sizes(smalls: Floats, larges: Floats, ratios: Floats, flip: bool, squares_first: bool) -> tuple[Pair, ...]:
-    roots = np.sqrt(np.array(_distinct_ratios(ratios, flip), np.float32))
+    roots = np.sqrt(np.array(_distinct_ratios(ratios, flip), np.float32), dtype=np.float64)
     sizes: list[Any] = []
     for index, small in enumerate(np.array(smalls, np.float32)):
         own = [(small * root, small / root) for root in roots]
