@@ -1,0 +1,209 @@
+"""Weights between Paddle's files and safetensors. Names, shapes and values stay as they are.
+
+What safetensors has no place for goes in its metadata, as JSON under `fluid_on_torch`, so that the way back is whole.
+"""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fluid_on_torch.core import atomic, tensor_bytes
+from fluid_on_torch.core.dtypes import from_numpy, to_numpy
+from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.values import Ragged, SparseRows
+from fluid_on_torch.framework import Program
+from fluid_on_torch.io import pickles
+from fluid_on_torch.io.files.models import MODEL_FILE
+from fluid_on_torch.io.files.variables import Values, chosen, get_program_persistable_vars
+from fluid_on_torch.port import saved
+
+VERSION = 1
+SAFETENSORS = ".safetensors"
+_PICKLES = (".pdparams", ".pdopt", ".pdema", ".pdstates")
+_METADATA, _ROWS = "fluid_on_torch", "@ROWS"
+
+
+@dataclasses.dataclass
+class Weights:
+    """All that a checkpoint or a model holds."""
+
+    values: Values
+    program: bytes | None = None
+    files: list[str] = dataclasses.field(default_factory=list)
+    """The names that the Program's file and the combined file had."""
+    plain: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The entries of a pickle that are not arrays."""
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def _read_pickle(path: Path) -> Weights:
+    state, weights = pickles.read(path), Weights({})
+    if not isinstance(state, dict):
+        raise FileError(f"can't convert {path}: it holds a {type(state).__name__}, not arrays by name")
+
+    def take(entries: dict[Any, Any], prefix: str) -> None:
+        for key, value in entries.items():
+            if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], np.ndarray):
+                value = value[1]  # A 2.x Tensor, after its name.
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+                weights.values[f"{prefix}{key}"] = Ragged(from_numpy(np.array(value, order="C")))
+            elif isinstance(value, dict) and any(isinstance(item, (np.ndarray, dict)) for item in value.values()):
+                weights.notes.append(f"the entries of {prefix}{key} are flattened to {prefix}{key}.NAME")
+                take(value, f"{prefix}{key}.")
+            else:
+                weights.plain[f"{prefix}{key}"] = value
+
+    take(state, "")
+    if path.suffix == ".pdparams" and path.with_suffix(".pdopt").exists():
+        weights.notes.append(f"the optimizer's state is in {path.with_suffix('.pdopt')}; convert that by itself")
+    return weights
+
+
+def _read_one(path: Path) -> Ragged:
+    try:
+        with tensor_bytes.reading(path) as reader:
+            return reader.lod_tensor()
+    except FileError as error:
+        try:
+            with tensor_bytes.reading(path) as reader:
+                return reader.selected_rows()
+        except FileError:
+            raise error from None
+
+
+def _starts_like_a_tensor(path: Path) -> bool:
+    with atomic.locate(path).open("rb") as file:
+        return not any(file.read(4))
+
+
+def _read_folder(folder: Path) -> Weights:
+    files, weights = atomic.Saved(folder), Weights({})
+    for name in files.names():
+        if _starts_like_a_tensor(files.path(name)):
+            weights.values[name] = _read_one(files.path(name))
+        else:
+            weights.notes.append(f"{folder / name} is left out: it is not a saved tensor")
+    return weights
+
+
+def _read_nameless(path: Path) -> Weights:
+    with tensor_bytes.reading(atomic.locate(path)) as reader:
+        values = []
+        while reader.left:
+            values.append(reader.lod_tensor())
+    if len(values) == 1:
+        return Weights({path.name: values[0]})
+    note = f"{path} stores no names, so its tensors are numbered; convert its model instead to get them"
+    return Weights({f"tensor_{index:05}": value for index, value in enumerate(values)}, notes=[note])
+
+
+def _read_safetensors(path: Path) -> Weights:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            extra = json.loads((file.metadata() or {}).get(_METADATA, "{}"))
+        if extra.get("version", VERSION) > VERSION:
+            raise ValueError("a newer fluid_on_torch wrote it")
+        for name, height in extra.get("heights", {}).items():
+            tensors[name] = SparseRows(tensors.pop(name + _ROWS), tensors[name], height)
+        lods = extra.get("lods", {})
+        values = {name: Ragged(data, tuple(map(tuple, lods.get(name, ())))) for name, data in tensors.items()}
+        program = base64.b64decode(extra["program"]) if extra.get("program") else None
+        return Weights(values, program, extra.get("files", []), extra.get("plain", {}))
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise FileError(f"can't load {path}: {error}") from None
+
+
+def read(path: Path, parameters: Path | None = None) -> Weights:
+    """Any checkpoint or model: its ops needn't be implemented here."""
+    if path.suffix == SAFETENSORS:
+        return _read_safetensors(path)
+    if path.suffix in _PICKLES:
+        return _read_pickle(path)
+    files = saved.find_model(path, parameters)
+    if files and files.parameters and files.parameters.suffix in _PICKLES:
+        return dataclasses.replace(_read_pickle(files.parameters), program=atomic.locate(files.program).read_bytes())
+    if files and not _starts_like_a_tensor(files.program):
+        names = [file.name for file in files if file is not None]
+        values = files.values(saved.parse_program(files.program))
+        return Weights(values, atomic.locate(files.program).read_bytes(), names)
+    found = sorted(path.glob("*.pdparams")) if path.is_dir() else list(filter(Path.is_file, [Path(f"{path}.pdparams")]))
+    if len(found) > 1:
+        raise FileError(f"{path} holds several checkpoints, so name one: {', '.join(file.name for file in found)}")
+    if found:
+        return _read_pickle(found[0])
+    return _read_folder(path) if path.is_dir() else _read_nameless(path)
+
+
+def _as_json(value: Any) -> Any:
+    if not isinstance(value, (np.generic, np.ndarray)):
+        raise FileError(f"can't convert the checkpoint: it holds a {type(value).__name__}")
+    return value.tolist()
+
+
+def _write_safetensors(weights: Weights, path: Path) -> None:
+    tensors: dict[str, Tensor] = {}
+    extra: dict[str, Any] = {"version": VERSION, "files": weights.files, "plain": weights.plain}
+    for name, (data, lod) in weights.values.items():
+        if isinstance(data, SparseRows):
+            extra.setdefault("heights", {})[name] = data.height
+            tensors[name + _ROWS], data = data.rows, data.value
+        if lod:
+            extra.setdefault("lods", {})[name] = lod
+        tensors[name] = data.contiguous()
+    if weights.program is not None:
+        extra["program"] = base64.b64encode(weights.program).decode()
+    contents = safetensors.torch.save(tensors, {"format": "pt", _METADATA: json.dumps(extra, default=_as_json)})
+    with atomic.replacing(path) as file:
+        file.write(contents)
+
+
+def _write_files(weights: Weights, folder: Path, program_name: str | None, combined_name: str | None) -> None:
+    if weights.program is not None and program_name and combined_name:
+        program = Program.parse_from_string(weights.program)
+        if odd := {v.name for v in chosen(get_program_persistable_vars(program))} ^ weights.values.keys():
+            raise FileError(f"a combined file must hold just the model's variables; these differ: {sorted(odd)}")
+    with atomic.saving(folder) as stage:
+        if weights.program is not None and program_name:
+            with stage.open(program_name) as file:
+                file.write(weights.program)
+        if combined_name is None:
+            for name, value in weights.values.items():
+                with stage.open(name) as file:
+                    tensor_bytes.write(file, value)
+            return
+        with stage.open(combined_name) as file:
+            for name in sorted(weights.values):
+                tensor_bytes.write(file, weights.values[name])
+
+
+def _as_array(value: Ragged) -> np.ndarray:
+    data = value.data.dense() if isinstance(value.data, SparseRows) else value.data
+    return data.view(torch.uint16).numpy() if data.dtype is torch.bfloat16 else to_numpy(data)
+
+
+def write(weights: Weights, path: Path, combined: bool = False) -> None:
+    """Write in the format that the path's suffix names. Without one it is a folder, or with `combined` one file."""
+    if path.suffix == SAFETENSORS:
+        _write_safetensors(weights, path)
+    elif path.suffix in _PICKLES:
+        pickles.write({name: _as_array(value) for name, value in weights.values.items()} | weights.plain, path)
+    elif path.suffix in (".pdmodel", ".pdiparams"):
+        if weights.program is None and path.suffix == ".pdmodel":
+            raise FileError(f"can't write {path}: the input holds weights and no model")
+        _write_files(weights, path.parent, f"{path.stem}.pdmodel", f"{path.stem}.pdiparams")
+    elif combined:
+        _write_files(weights, path.parent, None, path.name)
+    else:
+        program_name, combined_name = [*weights.files, None, None][:2]
+        _write_files(weights, path, program_name or MODEL_FILE, combined_name)

@@ -1,0 +1,289 @@
+"""From a block's steps to lines of `forward`. Each step also runs on an example, which shows ranks, types and LoD."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fluid_on_torch.core.errors import EnforceNotMet
+from fluid_on_torch.core.places import CPU
+from fluid_on_torch.core.values import Ragged
+from fluid_on_torch.framework import Block, Operator
+from fluid_on_torch.framework.gradient_ops import READS, WRITES
+from fluid_on_torch.port.exporting import functions, helpers, layers  # noqa: F401  The writers register.
+from fluid_on_torch.port.exporting.draft import WRITERS, Draft, Site, Term
+from fluid_on_torch.port.exporting.naming import call, literal
+from fluid_on_torch.runtime import primitives
+from fluid_on_torch.runtime.builder import Builder
+from fluid_on_torch.runtime.effects.control import _written_inside
+from fluid_on_torch.runtime.lowering import Body
+from fluid_on_torch.runtime.passes.dead_code import drop_dead_steps
+from fluid_on_torch.runtime.scope import Scope
+from fluid_on_torch.runtime.steps import Node, Step, listed, mapped, nodes_in
+
+Bound = tuple[Term, Term]
+"""A value and its LoD. A LoD's `numbers` are the source for its lengths at each level."""
+
+_UNSET: Bound = Term("None"), Term("", ())
+
+
+def _targets(names: Sequence[str], unpack: bool = False) -> str:
+    return f"({', '.join(names)},)" if unpack or len(names) > 1 else names[0]
+
+
+class Translation:
+    """Writes one block, for the values that its names have on entry."""
+
+    def __init__(self, draft: Draft, block: Block, given: Mapping[str, Bound], outputs: Sequence[str]) -> None:
+        builder = Builder(block, CPU, (), Body, closed=True)
+        builder.add_ops(block.ops)
+        *steps, last = drop_dead_steps(builder.finish(outputs))
+        self.draft = draft
+        self.terms: dict[Node, Term] = {}
+        self.readers: dict[Node, list[Step]] = defaultdict(list)
+        self.absorbed: set[Step] = set()
+        for name, node in builder.inputs.items():
+            self.terms[node], self.terms[node.lod] = given.get(name, _UNSET)  # type: ignore[index]
+        for step in (*steps, last):
+            for node in step.reads():
+                self.readers[node].append(step)
+        for step in steps:
+            self._run(step)
+            try:
+                self._write(step)
+            except NotImplementedError as error:
+                draft.refused.setdefault(step.op.type if step.op else step.kernel.__name__, str(error))
+        self.results = dict(zip(outputs, map(self._bound, last.inputs["X"])))
+
+    def _bound(self, node: Node) -> Bound:
+        return self.terms.get(node, _UNSET[0]), self.terms.get(node.lod, _UNSET[1])  # type: ignore[arg-type]
+
+    def _needed(self, step: Step) -> list[str]:
+        """The output slots that something reads."""
+        return [
+            slot
+            for slot, operand in step.outputs.items()
+            if any(
+                self.readers[node] or (slot in step.ragged_outputs and self.readers[node.lod])
+                for node in nodes_in(operand)
+            )  # type: ignore[index]
+        ]
+
+    def _run(self, step: Step) -> None:
+        """Give each output a Term with its example, and no code yet."""
+
+        def example(node: Node, ragged: bool) -> Any:
+            value, lod = self._bound(node)
+            return Ragged(value.example, lod.example) if ragged else value.example
+
+        arguments = [
+            mapped(lambda node: example(node, slot in step.ragged_inputs), operand)  # noqa: B023
+            for slot, operand in step.inputs.items()
+        ]
+        needed = self._needed(step)
+        supplied = {name: frozenset(needed) if name == "wanted" else Scope() for name in step.supplied}
+        results = step.kernel(*arguments, **step.keywords, **supplied)
+        learned = any(self._bound(node)[0].learned for node in step.reads())
+        for slot, result in zip(step.outputs, [results] if len(step.outputs) == 1 else results):
+            operand = step.outputs[slot]
+            found = result if isinstance(operand, list) else [result]
+            for node, value in zip(listed(operand), found) if slot in needed else ():
+                if node is not None and slot in step.ragged_outputs:
+                    value, lod = value
+                    self.terms[node.lod] = Term("", lod)  # type: ignore[index]
+                if node is not None:
+                    is_float = not isinstance(value, Tensor) or value.is_floating_point()
+                    self.terms[node] = Term("None", value, learned=learned and is_float)
+
+    def _write(self, step: Step) -> None:
+        if step in self.absorbed:
+            self.terms[step.outputs["Out"]].code = self.terms[step.inputs["X"]].code
+        elif step.kernel is primitives.untrack:
+            self._write_detach(step.inputs["X"], step.outputs["Out"])
+        elif step.kernel is primitives.lod_if_rows_kept:
+            if self.terms[step.outputs["Out"]].example:
+                self.terms[step.outputs["Out"]] = self.terms[step.inputs["L"]]
+        elif step.kernel is primitives.joined_lod:
+            levels = zip(*(self.terms[node].numbers or () for node in step.inputs["L"]))
+            joined = [self.draft.assign("lengths", f"torch.cat([{', '.join(level)}])") for level in levels]
+            self.terms[step.outputs["Out"]].numbers = joined if self.terms[step.outputs["Out"]].example else []
+        elif step.op is not None and step.op._sub_blocks():
+            self._write_block_op(step, step.op)
+        elif step.kernel is not primitives.random_state and not self._write_by_table(step):
+            self._write_kernel(step)
+
+    def _write_detach(self, source: Node, result: Node) -> None:
+        term = self._bound(source)[0]
+        if term.learned and term.weight is None and isinstance(term.example, Tensor):
+            term = Term(self.draft.assign(source.name, f"{term.code}.detach()"), term.example)
+        self.terms[result] = term
+
+    def _name_outputs(self, step: Step, slot: str) -> str:
+        """New variables for an output slot, as the target of an assignment."""
+        names = []
+        for node in listed(step.outputs[slot]):
+            names.append(self.draft.temporary(node.name if node else ""))
+            if node in self.terms:
+                self.terms[node].code = names[-1]  # type: ignore[index]
+        return _targets(
+            names or [self.draft.temporary("")], unpack=isinstance(step.outputs[slot], list) and bool(names)
+        )
+
+    def _write_by_table(self, step: Step) -> bool:
+        writer = WRITERS.get(step.type)
+        if writer is None:
+            return False
+        slots = writer.outputs or tuple(step.outputs)[:1]
+        given = {slot: nodes for slot, operand in step.inputs.items() if (nodes := nodes_in(operand))}
+        dense = all(isinstance(self._bound(node)[0].example, Tensor) for nodes in given.values() for node in nodes)
+        if not (dense and given.keys() <= writer.inputs and set(self._needed(step)) <= set(slots)):
+            return False
+        site = Site(self.draft, step, self.terms, self.readers)
+        if (expression := writer.write(site)) is None:
+            return False
+        if site.absorbed:
+            self.absorbed.add(site.absorbed)
+        if expression.isidentifier():
+            self.terms[site.result].code = expression
+        else:
+            self.draft.line(f"{_targets([self._name_outputs(step, slot) for slot in slots])} = {expression}")
+        if site.numbers:
+            self.terms[site.result].numbers = site.numbers
+        return True
+
+    def _argument(self, node: Node | None, ragged: bool) -> str:
+        value, lod = _UNSET if node is None else self._bound(node)
+        if node is None or not ragged:
+            return self.draft.code(value)
+        offsets = [call(self.draft.bundle.add(helpers.to_offsets), *lod.numbers)] if lod.numbers else []
+        return call(self.draft.bundle.add(Ragged), self.draft.code(value), *offsets)
+
+    def _write_kernel(self, step: Step) -> None:
+        """Call a copy of the op's own kernel."""
+        draft, needed = self.draft, self._needed(step)
+        if step.effect or "scope" in step.supplied or "operator" in step.keywords or step.type == "torch_module":
+            raise NotImplementedError("it needs fluid or the script at run time")
+        function, arguments = draft.bundle.add(step.kernel, step.type), []
+        for slot, operand in step.inputs.items():
+            items = [self._argument(node, slot in step.ragged_inputs) for node in listed(operand)]
+            arguments.append(f"[{', '.join(items)}]" if isinstance(operand, list) else items[0])
+        slots = list(step.definition.inputs.values()) if step.definition else []
+        while slots and slots.pop().optional and arguments[-1] == "None":
+            arguments.pop()
+        keywords = {key: "device" if key == "device" else literal(value) for key, value in step.keywords.items()}
+        if "wanted" in step.supplied:
+            keywords["wanted"] = literal(frozenset(needed))
+        targets = [self._name_outputs(step, slot) if slot in needed else draft.temporary("") for slot in step.outputs]
+        draft.line(f"{_targets(targets)} = {call(function, *arguments, **keywords)}")
+        if step.definition and step.definition.random:
+            draft.ordered.update(re.findall(r"\w+", " ".join(targets)))
+        for node in (node for slot in needed if slot in step.ragged_outputs for node in nodes_in(step.outputs[slot])):
+            value, lod = self._bound(node)
+            levels = [f"{value.code}.lod[{level}]" for level in range(len(lod.example))]
+            lod.numbers = [draft.assign("lengths", call(draft.bundle.add(helpers.to_lengths), x)) for x in levels]
+            value.code = draft.assign(node.name, f"{value.code}.data")
+        if step.type:
+            draft.bundled[step.type] = None
+
+    def _write_block_op(self, step: Step, op: Operator) -> None:
+        given = dict(zip(op._reads(), map(self._bound, step.inputs[READS])))
+        results = {node.name: self._bound(node) for node in step.outputs[WRITES] if node in self.terms}
+        if op.type not in ("while", "conditional_block", "recurrent"):
+            raise NotImplementedError("its blocks have no counterpart")
+        carried = {name: self.draft.temporary(name) for name in _written_inside(op)}
+        for name, code in carried.items():
+            value, lod = given.get(name, _UNSET)
+            if lod.example or results.get(name, _UNSET)[1].example:
+                raise NotImplementedError("it changes a variable that has a LoD")
+            self.draft.line(f"{code} = {self.draft.code(value)}")
+            given[name] = Term(code, value.example, learned=True), lod
+        try:
+            inner = (self._write_recurrent if op.type == "recurrent" else self._write_tested)(op, given, carried)
+        except (EnforceNotMet, RuntimeError, ValueError, IndexError, AttributeError, TypeError) as error:
+            raise NotImplementedError(f"its block doesn't run on the example: {error}") from error
+        for name, (value, _) in results.items():
+            value.code = carried.get(name, "None")
+            if value.example is None and name in inner:
+                value.example = inner[name][0].example
+
+    def _update(self, variables: Mapping[str, str], values: Mapping[str, Bound]) -> None:
+        """Assign them all at once, since one new value may be another variable's old one."""
+        if any(values[name][1].example for name in variables):
+            raise NotImplementedError("it changes a variable that has a LoD")
+        pairs = [(code, self.draft.code(values[name][0])) for name, code in variables.items()]
+        if any(old in new for old, _ in pairs for _, new in pairs):
+            self.draft.line(f"{_targets([old for old, _ in pairs])} = {_targets([new for _, new in pairs])}")
+        else:
+            for old, new in reversed(pairs):
+                self.draft.line(f"{old} = {new}")
+
+    def _write_tested(self, op: Operator, given: dict[str, Bound], carried: dict[str, str]) -> dict[str, Bound]:
+        def codes(slot: str) -> list[str]:
+            return [self.draft.code(given[name][0]) for name in op.input(slot)]
+
+        if op.type == "while":
+            heading = f"while {codes('Condition')[0]}:"
+        elif op._attrs.get("is_scalar_condition"):
+            heading = f"if {codes('Cond')[0]}:"
+        else:
+            heading = f"if {' and '.join(f'{code}.numel()' for code in codes('Input'))}:"
+        with self.draft.indented(heading):
+            self.draft.line("_ = None")  # So that the block is never empty.
+            inner = Translation(self.draft, op.attr("sub_block"), given, list(carried)).results
+            self._update(carried, inner)
+        return inner
+
+    def _write_recurrent(self, op: Operator, given: dict[str, Bound], carried: dict[str, str]) -> dict[str, Bound]:
+        draft, backwards = self.draft, "[::-1]" * bool(op._attrs.get("reverse"))
+        inside, states, after = dict(given), {}, op._attrs.get("states", [])
+        for old, boot in zip(op._attrs.get("ex_states", []), op._inputs.get("initial_states", [])):
+            states[old] = draft.assign("state", draft.code(given[boot][0]))
+            inside[old] = Term(states[old], given[boot][0].example, learned=True), _UNSET[1]
+        collected = {name: draft.assign("steps", "[]") for name in op.output("outputs")}
+        for name in op.input("inputs"):
+            inside[name] = Term(draft.temporary("step"), given[name][0].example[0], learned=True), _UNSET[1]
+        sequences = [f"{draft.code(given[name][0])}.unbind(){backwards}" for name in op.input("inputs")]
+        steps = _targets([inside[name][0].code for name in op.input("inputs")])
+        with draft.indented(f"for {steps} in {call('zip', *sequences) if len(sequences) > 1 else sequences[0]}:"):
+            inner = Translation(draft, op.attr("sub_block"), inside, [*collected, *after, *carried]).results
+            for name, code in collected.items():
+                draft.line(f"{code}.append({draft.code(inner[name][0])})")
+            self._update(states | carried, inner | {old: inner[new] for old, new in zip(states, after)})
+        carried |= {name: draft.assign(name, f"torch.stack({code}{backwards})") for name, code in collected.items()}
+        return inner
+
+
+def translate(draft: Draft, inputs: Mapping[str, Ragged], weights: Mapping[str, Tensor]) -> str:
+    """The source of `forward`, with a temporary for each value."""
+    forward, parameters = draft.forward, []
+    given = {
+        name: (Term("", value, weight=name, learned=forward.is_trainable(name)), _UNSET[1])
+        for name, value in weights.items()
+    }
+    for name, (data, lod) in inputs.items():
+        code = draft.names.after(name, "input")
+        lengths = [draft.names.after(f"{code}_lengths") for _ in lod]
+        parameters.append(f"{code}: tuple[{', '.join(['Tensor'] * (1 + len(lod)))}]" if lod else f"{code}: Tensor")
+        if lod:
+            draft.line(f"{', '.join([code, *lengths])} = {code}")
+        given[name] = Term(code, data, learned=data.is_floating_point()), Term("", lod, lengths)
+    source = given[forward.feeds[0]][0].code if inputs else "next(iter(self.state_dict().values()), torch.zeros(0))"
+    draft.line(f"device = {source}.device")
+    changed = [name for name in weights if name in forward.written]
+    with torch.no_grad():
+        results = Translation(draft, forward.test.global_block(), given, [*forward.fetches, *changed]).results
+    for name in changed:
+        if not torch.equal(results[name][0].example, weights[name]):
+            writer = next(op for op in forward.test.global_block().ops if name in op._writes())
+            draft.refused.setdefault(writer.type, "it changes a stored variable on every run")
+    for name in forward.fetches:
+        if not isinstance(results[name][0].example, Tensor):
+            draft.refused.setdefault("fetch", "an output is not a dense tensor")
+    draft.line(f"return {', '.join(draft.code(results[name][0]) for name in forward.fetches)}")
+    returned = "Tensor" if len(forward.fetches) == 1 else "tuple[Tensor, ...]"
+    return "\n".join([f"def forward({', '.join(['self', *parameters])}) -> {returned}:", *draft.lines])
