@@ -164,7 +164,7 @@ def multi_box_head(
     for argument, values in per_map.items():
         if values is not None and (not isinstance(values, SEQUENCE) or len(values) != maps):
             raise ValueError(f"multi_box_head: {argument} must have an item for each of {maps} inputs, got {values!r}")
-    cell_sizes = list(zip(steps or step_w or (), steps or step_h or ())) or [_UNSET_STEPS] * maps
+    cell_sizes: list[Any] = list(zip(steps or step_w or (), steps or step_h or ())) or [_UNSET_STEPS] * maps
 
     def predict(features: Value, channels: int) -> Value:
         return flatten(transpose(conv2d(features, channels, kernel_size, stride, pad), [0, 2, 3, 1]))

@@ -79,7 +79,7 @@ def generate_mask_labels(
     polygons = [points[start:end] for start, end in pairwise(GtSegms.lod[2])]
     shapes = [polygons[start:end] for start, end in pairwise(GtSegms.lod[1])]
     batch = annotated_images(ImInfo, GtClasses=GtClasses, IsCrowd=IsCrowd, Rois=Rois, LabelsInt32=LabelsInt32)
-    images = []
+    images: list[list[np.ndarray]] = []
     for first, (info, classes, crowd, regions, labels) in zip(GtSegms.lod[0], batch):
         labels, regions = labels.ravel(), regions / info[2]
         chosen = np.flatnonzero(labels > 0)

@@ -89,7 +89,7 @@ def target_assign(
 def _mining_shape(
     MatchIndices: Meta, neg_pos_ratio: float, neg_dist_threshold: float, sample_size: int, mining_type: str
 ) -> dict[str, Meta]:
-    settings = {
+    settings: dict[str, dict[str, float]] = {
         "max_negative": {"neg_pos_ratio": neg_pos_ratio, "neg_dist_threshold": neg_dist_threshold},
         "hard_example": {"sample_size": sample_size},
     }

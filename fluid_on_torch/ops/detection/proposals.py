@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -131,7 +132,7 @@ def collect_fpn_proposals(
     sizes = [[len(rois.data) for rois in MultiLevelRois], [scores.numel() for scores in MultiLevelScores]]
     if sizes[0] != sizes[1]:
         raise ValueError(f"each region needs one score, but the levels have {sizes[0]} regions and {sizes[1]} scores")
-    counts = MultiLevelRoIsNum or [None] * len(MultiLevelRois)
+    counts: Any = MultiLevelRoIsNum or [None for _ in MultiLevelRois]
     levels = [images_of(rois, "MultiLevelRois", counts=own) for rois, own in zip(MultiLevelRois, counts)]
     scores = np.concatenate([host(own).ravel() for own in MultiLevelScores])
     best = len(scores) - 1 - best_first(scores[::-1], post_nms_topN)  # In Paddle, the later of equal scores wins.
