@@ -102,11 +102,12 @@ def save_inference_model(
     params_filename: str | None = None,
     export_for_deployment: bool = True,
     program_only: bool = False,
+    clip_extra: bool = False,
 ) -> list[str]:
     """Save the part of a Program that computes `target_vars` from the named feeds, and return its outputs' names.
 
     The values go in a file each, or all in `params_filename`. Without `export_for_deployment` the Program is saved
-    whole, as `__model__.main_program`.
+    whole, as `__model__.main_program`. 2.x's `clip_extra` only makes the file smaller, and has no effect here.
     """
     fed = [feeded_var_names] if isinstance(feeded_var_names, str) else list(feeded_var_names)
     targets = [target_vars] if isinstance(target_vars, Variable) else list(target_vars)
