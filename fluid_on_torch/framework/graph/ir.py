@@ -19,28 +19,18 @@ from fluid_on_torch.framework.program import Program
 
 def _of_node(name: str) -> Any:
     """A method that is the Node's method `name`."""
-
-    def method(self: IrNode, *args: Any) -> Any:
-        return getattr(self.node, name)(*(getattr(argument, "node", argument) for argument in args))
-
-    return method
+    return lambda self: getattr(self.node, name)()
 
 
 def _of_desc(name: str) -> Any:
     """A method that is the method `name` of the node's OpDesc or VarDesc."""
-
-    def method(self: IrNode, *args: Any) -> Any:
-        if self.node.content is None:
-            raise AssertionError(f"the node {self.node.name()} has no description, so it has no {name}")
-        return getattr(self.node.content.desc, name)(*args)
-
-    return method
+    return lambda self: getattr(self._desc(), name)()
 
 
 class IrNode:
     """A handle on `node`. Two handles on one node are equal."""
 
-    _kinds = tuple(Node.Type)
+    _kinds: tuple[Node.Type, ...] = tuple(Node.Type)
 
     def __init__(self, node: Node) -> None:
         if not isinstance(node, Node) or node.node_type() not in self._kinds:
@@ -60,9 +50,29 @@ class IrNode:
     var, op = _of_node("var"), _of_node("op")
     is_op, is_var, is_ctrl_var = _of_node("is_op"), _of_node("is_var"), _of_node("is_ctrl_var")
     clear_inputs, clear_outputs = _of_node("clear_inputs"), _of_node("clear_outputs")
-    append_input, append_output = _of_node("append_input"), _of_node("append_output")
-    remove_input = remove_input_by_id = _of_node("remove_input")
-    remove_output = remove_output_by_id = _of_node("remove_output")
+
+    def _desc(self) -> Any:
+        if self.node.content is None:
+            raise AssertionError(f"the node {self.node.name()} only orders others, and has no description")
+        return self.node.content.desc
+
+    def append_input(self, node: IrNode) -> None:
+        self.node.append_input(node.node)
+
+    def append_output(self, node: IrNode) -> None:
+        self.node.append_output(node.node)
+
+    def remove_input(self, node: IrNode) -> None:
+        self.node.remove_input(node.node)
+
+    def remove_output(self, node: IrNode) -> None:
+        self.node.remove_output(node.node)
+
+    def remove_input_by_id(self, node_id: int) -> None:
+        self.node.remove_input(node_id)
+
+    def remove_output_by_id(self, node_id: int) -> None:
+        self.node.remove_output(node_id)
 
     @property
     def inputs(self) -> list[Any]:
@@ -77,19 +87,35 @@ class IrVarNode(IrNode):
     """One value of a variable."""
 
     _kinds = (Node.Type.Variable,)
-    shape, set_shape, persistable = _of_desc("shape"), _of_desc("set_shape"), _of_desc("persistable")
-    type, dtype = _of_desc("type"), _of_desc("dtype")
+    shape, persistable, type, dtype = _of_desc("shape"), _of_desc("persistable"), _of_desc("type"), _of_desc("dtype")
+
+    def set_shape(self, shape: Sequence[int]) -> None:
+        self._desc().set_shape(shape)
 
 
 class IrOpNode(IrNode):
     """An op."""
 
     _kinds = (Node.Type.Operation,)
-    input, input_arg_names = _of_desc("input"), _of_desc("input_arg_names")
-    output, output_arg_names = _of_desc("output"), _of_desc("output_arg_names")
-    rename_input, rename_output = _of_desc("_rename_input"), _of_desc("_rename_output")
-    set_type = _of_desc("set_type")
-    set_attr = _update_desc_attr = _of_desc("_set_attr")
+    input_arg_names, output_arg_names = _of_desc("input_arg_names"), _of_desc("output_arg_names")
+
+    def input(self, name: str) -> list[str]:
+        return self._desc().input(name)
+
+    def output(self, name: str) -> list[str]:
+        return self._desc().output(name)
+
+    def rename_input(self, old_input_name: str, new_input_name: str) -> None:
+        self._desc()._rename_input(old_input_name, new_input_name)
+
+    def rename_output(self, old_output_name: str, new_output_name: str) -> None:
+        self._desc()._rename_output(old_output_name, new_output_name)
+
+    def set_type(self, new_type: str) -> None:
+        self._desc().set_type(new_type)
+
+    def set_attr(self, name: str, val: Any) -> None:
+        self._desc()._set_attr(name, val)
 
 
 def _wrap(node: Node) -> Any:

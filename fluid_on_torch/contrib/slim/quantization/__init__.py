@@ -12,6 +12,8 @@ from fluid_on_torch.contrib.slim.quantization.linear import (
     QuantWeightPass,
     ReplaceFakeQuantDequantPass,
 )
+from fluid_on_torch.contrib.slim.quantization.post_training import PostTrainingQuantization, WeightQuantization
+from fluid_on_torch.contrib.slim.quantization.strategy import QuantizationStrategy
 from fluid_on_torch.contrib.slim.quantization.training import (
     AddQuantDequantPass,
     OutScaleForInferencePass,
