@@ -115,8 +115,16 @@ def _as_array(value: Ragged, name: str) -> Any:
     return to_numpy(data.dense()) if isinstance(data, SparseRows) else data
 
 
+def _flat_if_empty(value: Ragged) -> Ragged:
+    """Before 2.6, Paddle fetches every empty tensor with the shape [0]."""
+    if isinstance(value.data, Tensor) and not value.data.numel() and not dialect.current().zero_dim_scalars:
+        return Ragged(value.data.reshape(0), value.lod)
+    return value
+
+
 def deliver(values: Sequence[Ragged], names: Sequence[str], return_numpy: bool) -> list[Any]:
     """Fetched values as `Executor.run` returns them."""
+    values = list(map(_flat_if_empty, values))
     if return_numpy:
         return [_as_array(value, name) for value, name in zip(values, names)]
     return [holder_of(*value) for value in values]
