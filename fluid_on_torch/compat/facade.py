@@ -157,9 +157,12 @@ def _home_of(path: str, name: str, seen: set[tuple[str, str]]) -> tuple[ModuleTy
 
 
 def _look_up(path: str, name: str) -> Any:
-    if home := _home_of(path, name, set()):
-        return _own(*home)
-    return facade(f"{path}.{name}") if name in _row(path).children else _MISSING
+    for asked in (path, *_row(path).imports):
+        if home := _home_of(asked, name, set()):
+            return _own(*home)
+        if name in _row(asked).children:
+            return facade(f"{asked}.{name}")
+    return _MISSING
 
 
 def _exported(path: str, seen: set[str]) -> Iterator[str]:

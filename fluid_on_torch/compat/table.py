@@ -22,6 +22,7 @@ class Row:
         self.listed: dict[str, tuple[str, str]] = {}  # name -> (source, its name there)
         self.whole: list[str] = []
         self.children: set[str] = set()
+        self.imports: list[str] = []
 
     def add(self, entry: str) -> None:
         """Take in one source, written as `compat.paths` describes."""
@@ -56,6 +57,8 @@ class Table:
                 row = self._add(self.canonical(path))
                 for entry in entries:
                     row.add(entry)
+            for path, others in area.get("IMPORTS", {}).items():
+                self._add(self.canonical(path)).imports += others
             for path, function in area.get("MAINS", {}).items():
                 self._add(self.canonical(path))
                 self.mains[self.canonical(path)] = function

@@ -279,7 +279,7 @@ class ReduceLROnPlateau(_SteeredByScript):
         self.learning_rate, self.patience, self.verbose, self.threshold = learning_rate, patience, verbose, threshold
         self.cooldown, self.min_lr, self.eps = cooldown, min_lr, eps
         self.cooldown_counter = self.num_bad_epochs = self.epoch_num = 0
-        self.best_loss: float | None = None
+        self.best_loss: Any = None  # A tensor, or the number that `set_dict` restored.
 
     def _state_keys(self) -> None:
         self.keys = ["cooldown_counter", "best_loss", "num_bad_epochs", "epoch_num", "learning_rate"]
@@ -287,8 +287,9 @@ class ReduceLROnPlateau(_SteeredByScript):
     def _improves(self, loss: float) -> bool:
         if self.best_loss is None:
             return True
-        margin = self.threshold * (self.best_loss if self.threshold_mode == "rel" else 1)
-        return loss < self.best_loss - margin if self.mode == "min" else loss > self.best_loss + margin
+        best = float(self.best_loss)
+        margin = self.threshold * (best if self.threshold_mode == "rel" else 1)
+        return loss < best - margin if self.mode == "min" else loss > best + margin
 
     def step(self, loss: Any = None) -> Any:
         """Take note of an epoch's loss, a tensor of one element. Without one, give the present rate."""
@@ -300,7 +301,7 @@ class ReduceLROnPlateau(_SteeredByScript):
         if self.cooldown_counter > 0:
             self.cooldown_counter -= 1
         elif self._improves(value):
-            self.best_loss, self.num_bad_epochs = value, 0
+            self.best_loss, self.num_bad_epochs = loss.detach(), 0
         else:
             self.num_bad_epochs += 1
         if self.num_bad_epochs > self.patience:

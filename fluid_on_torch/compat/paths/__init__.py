@@ -1,6 +1,6 @@
 """The table of Paddle's module paths: one file per area, all found by name and merged in alphabetical order.
 
-A file holds plain data, imports nothing, and may define any of three tables.
+A file holds plain data, imports nothing, and may define any of four tables.
 
 `ROWS` gives each legacy module its sources. Several files may add sources to the same module::
 
@@ -19,6 +19,11 @@ A name is looked for among the listed names, then in the whole sources in order,
 function hides a child module of its name (`fluid.data`). A child that has children of its own comes before the whole
 sources, so that reaching `paddle.fluid` imports nothing. Parents exist without a row. A source is imported when a
 name is first looked for in it: list the names of a source that is slow to import.
+
+`IMPORTS` stands for what Paddle's file imports for its own use, which scripts take from it too. These legacy modules
+are asked last, and `import *` gives none of their names::
+
+    IMPORTS = {"paddle.fluid.io": ["paddle.common_ops_import"]}
 
 `ALIASES` makes a whole subtree the same modules as another::
 
