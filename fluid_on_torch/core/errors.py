@@ -26,6 +26,10 @@ class InvalidArgumentError(EnforceNotMet, ValueError):
     """Bad input to an op. Paddle 1.8 raises EnforceNotMet here and 2.x ValueError, so this is both."""
 
 
+class PreconditionError(InvalidArgumentError, RuntimeError):
+    """Input that is well formed, but not enough for the task. Paddle 2.x raises RuntimeError for that."""
+
+
 class FileError(InvalidArgumentError, RuntimeError):
     """A saved file is missing, damaged or doesn't fit. Paddle's loaders raise each of this class's bases for that."""
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.core.dtypes import DTypeLike, VarType
+from fluid_on_torch.core.dtypes import DTypeLike, VarType, torch_dtype
+from fluid_on_torch.core.places import device_of
 from fluid_on_torch.framework import Value, VarBase, mode, unique_name
 from fluid_on_torch.layers.helper import LayerHelper, LayerHelperBase, activate
 from fluid_on_torch.layers.param_attr import ParamAttr
@@ -279,6 +280,16 @@ class Layer:
         for layer in self.children():
             layer.apply(fn)
         fn(self)
+        return self
+
+    def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool | None = None) -> Layer:
+        """Move the parameters and buffers to a device, and convert the floating ones to `dtype`."""
+        for member in (*self.parameters(), *self.buffers()):
+            data = member._value().detach()
+            kind = torch_dtype(dtype) if dtype is not None and data.is_floating_point() else data.dtype
+            member._rebind(data.to(data.device if device is None else device_of(device), kind))
+            if (gradient := member._grad_ivar()) is not None and gradient.type == VarType.LOD_TENSOR:
+                gradient._data = gradient._data.to(member._data)
         return self
 
     def clear_gradients(self) -> None:

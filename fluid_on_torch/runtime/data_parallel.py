@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from fluid_on_torch.core.errors import EOFException, InvalidArgumentError
+from fluid_on_torch.core.errors import EOFException, InvalidArgumentError, PreconditionError
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator, Program
 from fluid_on_torch.ops.accumulate import add_all
@@ -76,7 +76,7 @@ class DataParallel:
             if persistable and len(items) == 1:
                 items *= count
             if len(items) < (places if self.trains else count) or len(counts) > 1:
-                raise InvalidArgumentError(
+                raise PreconditionError(
                     f"the feed {name} has samples for {len(items)} of the {places} places: "
                     "drop the last small batch, or use fewer places (CPU_NUM)"
                 )

@@ -15,6 +15,14 @@ class _Settings:
         super().__setattr__(name, value)
 
 
+class DeviceType(enum.IntEnum):
+    """The values of the hint `ExecutionStrategy._use_device`."""
+
+    CPU = 0
+    CUDA = 1
+    XPU = 2
+
+
 class ExecutionStrategy(_Settings):
     """`num_iteration_per_run` and `_dry_run` take effect. The rest are hints."""
 

@@ -29,7 +29,8 @@ def scalar_rank() -> int:
 
 def apply(op_type: str, /, **arguments: Any) -> Any:
     """`emit`, with the attributes that make the op behave as in 2.x."""
-    return emit(op_type, **dialect_attributes(op_type, release()), **arguments)
+    arguments.update(dialect_attributes(op_type, release()))
+    return emit(op_type, **arguments)
 
 
 def named(function: Function, name: str, doc: str) -> Function:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, dtype_name, var_type
 from fluid_on_torch.core.places import Place, as_place
 from fluid_on_torch.dygraph.base import disable_dygraph, enable_dygraph
-from fluid_on_torch.framework import mode
+from fluid_on_torch.framework import default_main_program, default_startup_program, mode
 from fluid_on_torch.framework.checks import FLOATS
 from fluid_on_torch.layers.helper import LayerHelperBase
 
@@ -38,6 +39,13 @@ def get_device() -> str:
     return f"gpu:{mode.place.gpu_device_id()}" if mode.place.is_gpu_place() else "cpu"
 
 
+class OtherPlace(Place):
+    """Stands for XPUPlace, NPUPlace and the like, so that scripts can test for them. None can be made."""
+
+    def __init__(self, *device: Any) -> None:
+        raise NotImplementedError("only CPUPlace and CUDAPlace are supported: for another torch device, use --gpu-as")
+
+
 def is_compiled_with_other_device(device_type: str | None = None) -> bool:
     """False: there are only CPUs and CUDA devices here."""
     return False
@@ -46,6 +54,11 @@ def is_compiled_with_other_device(device_type: str | None = None) -> bool:
 def seed(seed: int) -> torch.Generator:
     """Seed the generator that ops with no seed of their own draw from. It is torch's, so the draws are not Paddle's."""
     return torch.manual_seed(int(seed))
+
+
+def _manual_program_seed(seed: int) -> None:
+    """Seed the default Programs, and every one that is made later."""
+    default_main_program().random_seed = default_startup_program().random_seed = seeding.program_seed = seed
 
 
 def set_default_dtype(d: DTypeLike) -> None:

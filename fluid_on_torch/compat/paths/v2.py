@@ -1,7 +1,11 @@
 """Paddle 2.x's spellings."""
 
 _PLACES = "core.places:CPUPlace,CUDAPlace,CUDAPinnedPlace"
+_OTHER_PLACES = "v2.settings:" + ",".join(
+    f"OtherPlace as {kind}Place" for kind in ("Custom", "IPU", "MLU", "NPU", "XPU")
+)
 _MODE = "framework.mode:in_dygraph_mode as in_dynamic_mode"
+_NOT_STATIC = "framework.mode:in_dygraph_mode as _non_static_mode"
 _DEFAULT_DTYPE = "v2.settings:get_default_dtype,set_default_dtype"
 _OTHER_DEVICES = ",".join(
     f"is_compiled_with_other_device as is_compiled_with_{kind}"
@@ -15,8 +19,9 @@ _COMMON = [
     "layers.variables:create_parameter",
     "v2.checkpoints:load,save",
     "v2.settings:seed",
-    *(_PLACES, _MODE, _DEFAULT_DTYPE, *_GRADIENTS),
+    *(_PLACES, _OTHER_PLACES, _MODE, _DEFAULT_DTYPE, *_GRADIENTS),
 ]
+_TENSOR_FILES = "creation linalg logic manipulation math search stat"
 _STATIC_LAYERS = (
     "batch_norm,bilinear_tensor_product,case,conv2d,conv2d_transpose,conv3d,conv3d_transpose,create_parameter,"
     "crf_decoding,data_norm,group_norm,instance_norm,layer_norm,nce,py_func,row_conv,sequence_concat,sequence_conv,"
@@ -37,6 +42,15 @@ ROWS = {
     ],
     "paddle.device": _DEVICES,
     "paddle.device.cuda": ["core.places:get_cuda_device_count as device_count"],
+    "paddle.fluid": [_NOT_STATIC, _OTHER_PLACES],
+    "paddle.fluid.core": ["runtime.strategies:DeviceType", _OTHER_PLACES],
+    "paddle.fluid.dygraph.dygraph_to_static.utils": ["v2.engines:parse_arg_and_kwargs"],
+    "paddle.fluid.framework": [
+        "v2.engines:_disable_legacy_dygraph,_enable_legacy_dygraph,_in_eager_without_dygraph_check,_in_legacy_dygraph,"
+        "_test_eager_guard",
+        _NOT_STATIC,
+    ],
+    "paddle.framework.random": ["v2.settings:_manual_program_seed,seed"],
     "paddle.framework": [*_COMMON, "paddle.fluid.core:. as core", "framework.mode:in_dygraph_mode"],
     "paddle.incubate.optimizer": ["optimizer:LarsMomentumOptimizer,PipelineOptimizer,RecomputeOptimizer"],
     "paddle.io": ["v2.io"],
@@ -56,6 +70,8 @@ ROWS = {
     "paddle.nn.functional": ["v2.nn.functional"],
     "paddle.nn.initializer": ["v2.nn.initializer"],
     "paddle.tensor": ["v2.tensor"],
+    **{f"paddle.tensor.{part}": ["v2.tensor"] for part in _TENSOR_FILES.split()},
+    "paddle.tensor.random": ["v2.tensor", "v2.tensor.creation:gaussian"],
     "paddle.optimizer": ["v2.optimizer.rules"],
     "paddle.optimizer.lr": ["v2.optimizer.lr"],
     "paddle.optimizer.optimizer": ["v2.optimizer.base:Optimizer"],

@@ -107,7 +107,11 @@ class TransformerEncoderLayer(Layer):
     ) -> None:
         super().__init__()
         self._arguments = (d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout)
-        self._options = {"normalize_before": normalize_before, "weight_attr": weight_attr, "bias_attr": bias_attr}
+        self._options: dict[str, Any] = {
+            "normalize_before": normalize_before,
+            "weight_attr": weight_attr,
+            "bias_attr": bias_attr,
+        }
         self._epsilon, self.normalize_before = layer_norm_eps, normalize_before
         weights, biases = (x if isinstance(x, (list, tuple)) else (x, x) for x in (weight_attr, bias_attr))
         attn_dropout, act_dropout = (dropout if p is None else p for p in (attn_dropout, act_dropout))
@@ -120,8 +124,9 @@ class TransformerEncoderLayer(Layer):
         self.activation = getattr(functional, activation)
 
     def _another(self) -> TransformerEncoderLayer:
+        kind: Any = type(self)
         epsilon = {} if self._epsilon == 1e-5 else {"layer_norm_eps": self._epsilon}  # Older subclasses lack it.
-        return type(self)(*self._arguments, **self._options, **epsilon)
+        return kind(*self._arguments, **self._options, **epsilon)
 
     def forward(self, src: Value, src_mask: Value | None = None, cache: Any = None) -> Any:
         before = self.normalize_before

@@ -139,7 +139,7 @@ class Optimizer(base.Optimizer):
             self._dtype = params[0].dtype
         self.apply_optimize(None, None, [(x, grad) for x in params if (grad := x._grad_ivar()) is not None])
 
-    def minimize(
+    def minimize(  # type: ignore[override]
         self,
         loss: Any,
         startup_program: Any = None,

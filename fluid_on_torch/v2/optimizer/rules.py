@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fluid_on_torch import optimizer as fluid
-from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer.base import Pairs
+from fluid_on_torch.v2.operands import release
 from fluid_on_torch.v2.optimizer.base import Optimizer
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Lamb", "Momentum", "Optimizer", "RMSProp"]
@@ -24,7 +24,7 @@ def _check_ranges(owner: object, **values: Any) -> None:
             raise ValueError(f"{type(owner).__name__}: {name} must lie in [0, {limit}), got {value}")
 
 
-class SGD(fluid.SGD, Optimizer):
+class SGD(fluid.SGDOptimizer, Optimizer):
     """param -= rate * grad."""
 
     def __init__(
@@ -39,7 +39,7 @@ class SGD(fluid.SGD, Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, multi_precision)
 
 
-class Momentum(fluid.Momentum, Optimizer):
+class Momentum(fluid.MomentumOptimizer, Optimizer):
     """Momentum on grad * rescale_grad. L2 decay is part of the op, so it is not rescaled."""
 
     _group_settings = ("momentum", "use_nesterov", "rescale_grad")
@@ -75,7 +75,7 @@ class Momentum(fluid.Momentum, Optimizer):
         return {"regularization_method": method, "regularization_coeff": decay, "rescale_grad": self._rescale_grad}
 
 
-class Adam(fluid.Adam, Optimizer):
+class Adam(fluid.AdamOptimizer, Optimizer):
     """Adam, with epsilon added after the bias correction in every dialect."""
 
     _group_settings: tuple[str, ...] = ("beta1", "beta2", "epsilon", "lazy_mode")
@@ -137,7 +137,7 @@ class AdamW(Adam):
         }
 
 
-class Adamax(fluid.Adamax, Optimizer):
+class Adamax(fluid.AdamaxOptimizer, Optimizer):
     """Adam, with a decaying maximum of the gradient's size for its root mean square."""
 
     _group_settings = ("beta1", "beta2", "epsilon")
@@ -157,7 +157,7 @@ class Adamax(fluid.Adamax, Optimizer):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
 
 
-class Lamb(fluid.Lamb, Optimizer):
+class Lamb(fluid.LambOptimizer, Optimizer):
     """Adam's step plus weight decay, scaled for each parameter to its own norm."""
 
     _group_settings = ("beta1", "beta2", "epsilon", "lamb_weight_decay", "exclude_from_weight_decay_fn")
@@ -179,7 +179,7 @@ class Lamb(fluid.Lamb, Optimizer):
         coefficients = (lamb_weight_decay, beta1, beta2, epsilon)
         super().__init__(learning_rate, *coefficients, parameters, None, grad_clip, exclude_from_weight_decay_fn, name)
         self._lamb_weight_decay, self._multi_precision = lamb_weight_decay, multi_precision
-        self._always_adapt = always_adapt or dialect.current().name == "2.3"  # The choice came later.
+        self._always_adapt = always_adapt or release() == "2.3"  # The choice came later.
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"correct_bias": True, "always_adapt": self._always_adapt}
@@ -189,7 +189,7 @@ class Lamb(fluid.Lamb, Optimizer):
         return super()._settings_for(param)
 
 
-class Adagrad(fluid.Adagrad, Optimizer):
+class Adagrad(fluid.AdagradOptimizer, Optimizer):
     """Divides the step by the root of the sum of squared gradients."""
 
     _group_settings = ("epsilon",)
@@ -207,7 +207,7 @@ class Adagrad(fluid.Adagrad, Optimizer):
         super().__init__(learning_rate, epsilon, parameters, weight_decay, grad_clip, name, initial_accumulator_value)
 
 
-class Adadelta(fluid.Adadelta, Optimizer):
+class Adadelta(fluid.AdadeltaOptimizer, Optimizer):
     """Scales the gradient by recent steps over recent gradients."""
 
     _group_settings = ("epsilon", "rho")
@@ -225,7 +225,7 @@ class Adadelta(fluid.Adadelta, Optimizer):
         super().__init__(learning_rate, epsilon, rho, parameters, weight_decay, grad_clip, name)
 
 
-class RMSProp(fluid.RMSProp, Optimizer):
+class RMSProp(fluid.RMSPropOptimizer, Optimizer):
     """Divides the step by the recent root mean square of the gradient, or by its deviation if `centered`."""
 
     _group_settings = ("rho", "epsilon", "momentum", "centered")

@@ -47,7 +47,7 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
         data = data._value() if isinstance(data, VarBase) else data
         values = data.detach().clone() if isinstance(data, torch.Tensor) else from_numpy(_as_array(data, dtype))
         device = mode.device if place is None else device_of(place)
-        out = VarBase(values.to(device, values.dtype if dtype is None else torch_dtype(dtype)))
+        out: Value = VarBase(values.to(device, values.dtype if dtype is None else torch_dtype(dtype)))
     elif isinstance(data, Value):
         out = converted(emit("assign", X=data), dtype)
     else:
@@ -127,7 +127,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = No
     if dtype is None:
         kinds = [dtype_name(x.dtype) if isinstance(x, Value) else np.asarray(x).dtype.name for x in bounds]
         dtype = get_default_dtype() if release() == "2.6" and any("float" in kind for kind in kinds) else "int64"
-    return layers.range(*bounds, dtype, name)
+    return layers.arange(*bounds, dtype, name)
 
 
 def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: str | None = None) -> Value:
@@ -165,11 +165,18 @@ def randn(shape: Any, dtype: DTypeLike = None, name: str | None = None) -> Value
 standard_normal = randn
 
 
+def gaussian(
+    shape: Any, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: DTypeLike = None, name: str | None = None
+) -> Value:
+    """Normal draws."""
+    return _draw("gaussian_random", shape, dtype, name, mean=float(mean), std=float(std), seed=seed)
+
+
 def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None = None) -> Value:
     """Normal draws, in the shape of `mean` or `std` if one is a tensor."""
     like = next((x for x in (mean, std) if isinstance(x, Value)), None)
     if like is None:
-        return _draw("gaussian_random", shape, None, name, mean=float(mean), std=float(std))
+        return gaussian(shape, mean, std, name=name)
     out = randn(sizes_of(like), like.dtype, name) * std + mean
     out.stop_gradient = True
     return out
