@@ -5,6 +5,7 @@ Every Python child of a script installs it, so the table is not loaded until one
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
@@ -74,5 +75,9 @@ def install_hook(scan: bool = False) -> None:
             "call fluid_on_torch.install() before the first `import paddle`. In a notebook, restart the kernel first."
         )
     _importer.scans = scan
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        from fluid_on_torch.core.peers.job import adopt_torchrun
+
+        adopt_torchrun()
     if _importer not in sys.meta_path:
         sys.meta_path.insert(0, _importer)

@@ -47,7 +47,7 @@ _BATCH_NORM: dict[str, Any] = {
 }
 
 
-@op("batch_norm", "sync_batch_norm", grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
+@op("batch_norm", grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
 def batch_norm(
     X: Tensor,
     Scale: Tensor | None,

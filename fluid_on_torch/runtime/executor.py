@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.peers import links
 from fluid_on_torch.core.places import as_place, device_of
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program
@@ -98,6 +99,7 @@ class Executor:
         self._closed = True
         while self._on_close:
             self._on_close.pop()()
+        links.finish_all()
 
     def run(
         self,

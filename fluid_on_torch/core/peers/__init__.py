@@ -1,0 +1,1 @@
+"""Other processes of the same job: who they are, and how tensors reach them. All of it is torch.distributed."""
