@@ -11,7 +11,7 @@ from fluid_on_torch.framework.block import Block
 from fluid_on_torch.framework.operator import Operator
 from fluid_on_torch.framework.program import Program
 from fluid_on_torch.framework.unique_name import as_text
-from fluid_on_torch.framework.variable import Variable
+from fluid_on_torch.framework.variable import GRAD, Variable
 from fluid_on_torch.ops import registry
 from fluid_on_torch.ops.attributes import AttrType
 
@@ -188,6 +188,10 @@ class OpDesc:
         twin._copy_from(self.op)
         twin._fill_defaults()
         twin._infer()
+        for name in twin.output_arg_names if twin.type.endswith(registry.GRAD_SUFFIX) else ():
+            gradient, source = twin._variable(name), twin._variable(name.partition(GRAD)[0])
+            if gradient is not None and source is not None and source._shape is not None:
+                gradient.shape = source.shape
 
     infer_var_type = infer_shape
 
