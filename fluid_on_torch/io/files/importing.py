@@ -17,6 +17,7 @@ from fluid_on_torch.ops.attributes import AttrType
 
 _WITHOUT_EFFECT = """
     is_test use_quantizer skip_quant out_threshold quantization_type weight_bits activation_bits
+    out_min out_max quantize_weight_bits
     x_data_format y_data_format Scale_in Scale_in_eltwise Scale_weights Scale_out Scale_x Scale_y Scale_data Shift_data
     scale_x scale_y scale_out force_fp32_output inplace in_place
     place_type struct_name skip_eager_deletion_vars is_sparse slot iou_aware_factor print_tensor_layout
@@ -99,6 +100,7 @@ def _faults(op: Operator) -> Iterator[str]:
             name.endswith("_threshold")
             and name.removesuffix("_threshold").rstrip("0123456789") in op._inputs | op._outputs
         )
+        noted |= name.endswith((".min", ".max", "_quant_scale"))  # And these, after a variable's name.
         if name not in known and not noted and (value not in NEUTRAL[name] if name in NEUTRAL else value):
             yield f"{name}={value!r:.40}"
     yield from (f"{name}={op._attrs[name]!r:.40}" for name in misfits(op))
