@@ -6,6 +6,7 @@ What safetensors has no place for goes in its metadata, as JSON under `fluid_on_
 from __future__ import annotations
 
 import base64
+import contextlib
 import dataclasses
 import json
 from pathlib import Path
@@ -46,18 +47,24 @@ class Weights:
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
+def _holds_arrays(value: Any) -> bool:
+    if isinstance(value, (dict, list, tuple)):
+        return any(map(_holds_arrays, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
 def _read_pickle(path: Path) -> Weights:
     state, weights = pickles.read(path), Weights({})
-    if not isinstance(state, dict):
-        raise FileError(f"can't convert {path}: it holds a {type(state).__name__}, not arrays by name")
+    if isinstance(state, np.ndarray) or not _holds_arrays(state):
+        state = {path.stem: state}
 
-    def take(entries: dict[Any, Any], prefix: str) -> None:
-        for key, value in entries.items():
-            if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], np.ndarray):
+    def take(entries: Any, prefix: str) -> None:
+        for key, value in entries.items() if isinstance(entries, dict) else enumerate(entries):
+            if isinstance(value, tuple) and tuple(map(type, value)) == (str, np.ndarray):
                 value = value[1]  # A 2.x Tensor, after its name.
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+            if isinstance(value, np.ndarray) and _holds_arrays(value):
                 weights.values[f"{prefix}{key}"] = Ragged(from_numpy(np.array(value, order="C")))
-            elif isinstance(value, dict) and any(isinstance(item, (np.ndarray, dict)) for item in value.values()):
+            elif _holds_arrays(value):
                 weights.notes.append(f"the entries of {prefix}{key} are flattened to {prefix}{key}.NAME")
                 take(value, f"{prefix}{key}.")
             else:
@@ -81,15 +88,14 @@ def _read_one(path: Path) -> Ragged:
             raise error from None
 
 
-def _starts_like_a_tensor(path: Path) -> bool:
-    with atomic.locate(path).open("rb") as file:
-        return not any(file.read(4))
-
-
 def _read_folder(folder: Path) -> Weights:
     files, weights = atomic.Saved(folder), Weights({})
-    for name in files.names():
-        if _starts_like_a_tensor(files.path(name)):
+    if len(names := files.names()) == 1 and saved.starts_like_a_tensor(folder / names[0]):
+        with contextlib.suppress(FileError):  # Sparse rows are read below, and so is a damaged file, to be refused.
+            if len((combined := _read_nameless(folder / names[0])).values) > 1:
+                return dataclasses.replace(combined, files=["", names[0]])
+    for name in names:
+        if saved.starts_like_a_tensor(files.path(name)):
             weights.values[name] = _read_one(files.path(name))
         else:
             weights.notes.append(f"{folder / name} is left out: it is not a saved tensor")
@@ -133,7 +139,7 @@ def read(path: Path, parameters: Path | None = None) -> Weights:
     files = saved.find_model(path, parameters)
     if files and files.parameters and files.parameters.suffix in _PICKLES:
         return dataclasses.replace(_read_pickle(files.parameters), program=atomic.locate(files.program).read_bytes())
-    if files and not _starts_like_a_tensor(files.program):
+    if files and not saved.starts_like_a_tensor(files.program):
         names = [file.name for file in files if file is not None]
         values = files.values(saved.parse_program(files.program))
         return Weights(values, atomic.locate(files.program).read_bytes(), names)

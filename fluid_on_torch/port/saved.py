@@ -45,6 +45,14 @@ def _exists(path: Path) -> bool:
     return atomic.locate(path).is_file()
 
 
+def starts_like_a_tensor(path: Path) -> bool:
+    """Whether a file begins with a saved tensor's version, 0, or is cut short before that."""
+    if not _exists(path):
+        return False
+    with atomic.locate(path).open("rb") as file:
+        return not any(file.read(4))
+
+
 def _program_in(folder: Path) -> Path | None:
     if named := next((folder / name for name in _MODEL_NAMES if _exists(folder / name)), None):
         return named
@@ -75,6 +83,8 @@ def find_model(path: PathLike, parameters: PathLike | None = None) -> ModelFiles
         candidates = [program.with_suffix(".pdiparams"), program.with_suffix(".pdparams")]
     else:
         candidates = [program.with_name(name) for name in _COMBINED_NAMES]
+        others = [file for file in program.parent.iterdir() if file != program and not file.name.startswith(".")]
+        candidates += others if len(others) == 1 and starts_like_a_tensor(others[0]) else []
     return ModelFiles(program, next(filter(_exists, candidates), None))
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 
-from fluid_on_torch.port.exporting.naming import Names, literal
+from fluid_on_torch.core.dtypes import TORCH
+from fluid_on_torch.port.exporting.naming import Names, call, literal
 from fluid_on_torch.port.exporting.tidying import laid_out
 
 _PACKAGE = __name__.partition(".")[0]
@@ -142,6 +143,8 @@ class Bundle:
         """The generated file's name for a global of one of our modules."""
         if (module, name) in self._known:
             return self._known[module, name]
+        if isinstance(whole := vars(module).get(name), types.ModuleType) and _is_ours(whole.__name__):
+            return self._known.setdefault((module, name), self._add_namespace(whole, name))
         for statement in _tree(module).body:
             if isinstance(statement, (ast.Import, ast.ImportFrom)):
                 source = getattr(statement, "module", None)
@@ -150,11 +153,21 @@ class Bundle:
                         return self.member(sys.modules[source], item.name)
                     return self._import(source, item.name, name)
             elif name in (defined := _defined_by(statement)):
+                if vars(module)[name] is TORCH:  # Its keys are an enum of ours, and kernels use them as numbers.
+                    statement = ast.parse(f"{name} = {literal(TORCH)}").body[0]
                 renamed = {own: self._names.exactly(own) for own in defined}
                 self._known |= {(module, own): new for own, new in renamed.items()}
                 self._define(statement, renamed, module, {})
                 return renamed[name]
         raise NotImplementedError(f"its kernel needs {module.__name__}.{name}")
+
+    def _add_namespace(self, module: types.ModuleType, name: str) -> str:
+        """A module that is used as a value stands for its public functions."""
+        public = [x.name for x in _tree(module).body if isinstance(x, ast.FunctionDef) and not x.name.startswith("_")]
+        members = {key: self.member(module, key) for key in public}
+        name, kind = self._names.exactly(name), self._import("types", "SimpleNamespace", "SimpleNamespace")
+        self._definitions[name,] = ast.parse(f"{name} = {call(kind, **members)}").body[0]
+        return name
 
     def _define(self, statement: ast.stmt, names: dict[str, str], module: Any, closure: dict[str, Any]) -> None:
         original, statement = statement, _Relocation(self, module, closure).visit(copy.deepcopy(statement))
@@ -164,10 +177,13 @@ class Bundle:
             for node in (node for node in ast.walk(target) if isinstance(node, ast.Name)):
                 node.id = names[node.id]
         self._definitions[tuple(names.values())] = statement
-        if not getattr(original, "decorator_list", None) and ast.dump(statement) == ast.dump(original):
+        if (
+            original in _tree(module).body
+            and not getattr(original, "decorator_list", None)
+            and ast.dump(statement) == ast.dump(original)
+        ):
             lines = inspect.getsourcelines(module)[0][original.lineno - 1 : original.end_lineno]
-            if not original.col_offset:
-                self._verbatim[statement] = "".join(lines).rstrip()
+            self._verbatim[statement] = "".join(lines).rstrip()
 
     def _add_nested(self, function: Any, module: types.ModuleType, hint: str) -> str:
         """A closure or a lambda becomes a function of the file, with the values that it holds written in."""

@@ -77,6 +77,8 @@ def literal(value: Any) -> str:
         return repr(float(str(np.float32(value))) if fits else float(value))
     if isinstance(value, (list, tuple)):
         return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{literal(key)}: {literal(item)}' for key, item in value.items())}}}"
     if isinstance(value, frozenset):
         return f"frozenset({literal(sorted(value))})"
     if isinstance(value, int) and not isinstance(value, bool):
