@@ -18,6 +18,7 @@ HABITS = {
     "base64": "python:patch_base64",
     "collections": "python:patch_collections",
     "configparser": "python:patch_configparser",
+    "distutils.util": "libraries:patch_distutils",
     "fractions": "python:patch_fractions",
     "inspect": "python:patch_inspect",
     "random": "python:patch_random",

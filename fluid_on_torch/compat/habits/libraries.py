@@ -19,6 +19,12 @@ def patch_yaml(yaml: Any) -> None:
         yaml.load, yaml.load_all = with_default_loader(yaml.load), with_default_loader(yaml.load_all)
 
 
+def patch_distutils(util: Any) -> None:
+    """`strtobool` gave 0 or 1, and in the copy that setuptools brings it gives a bool."""
+    if isinstance(util.strtobool("0"), bool):
+        util.strtobool = functools.wraps(original := util.strtobool)(lambda val: int(original(val)))
+
+
 def patch_image(image: Any) -> None:
     """The old names of three filters."""
     filters = getattr(image, "Resampling", image)
