@@ -123,7 +123,7 @@ def diag(x: Value, offset: int = 0, padding_value: float = 0, name: str | None =
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None, name: str | None = None) -> Value:
     """start, start + step, ... below `end`. It is int64 by default, unless in 2.6 an argument is a float."""
-    bounds = (0, start, step) if end is None else (start, end, step)
+    bounds: tuple[Any, Any, Any] = (0, start, step) if end is None else (start, end, step)
     if dtype is None:
         kinds = [dtype_name(x.dtype) if isinstance(x, Value) else np.asarray(x).dtype.name for x in bounds]
         dtype = get_default_dtype() if release() == "2.6" and any("float" in kind for kind in kinds) else "int64"
