@@ -1,0 +1,68 @@
+"""Attaching the probe to this library, a module at a time as the script comes to import it."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import fluid_on_torch
+
+from .pinning import RANDOM_OPS
+from .session import Session
+
+
+def attach(session: Session, when_imported: Callable[..., None]) -> None:
+    """Nothing is imported early, since the script's first import settles the dialect."""
+    session.write("about", engine=f"fluid_on_torch {fluid_on_torch.__version__}")
+
+    @functools.cache
+    def eager() -> Any:
+        from fluid_on_torch.framework import mode
+
+        from .eager import Eager
+
+        return Eager(session, lambda: mode.training)
+
+    @functools.cache
+    def static() -> Any:
+        from fluid_on_torch.runtime import executor, feeding
+
+        from .static import Static
+
+        api = types.SimpleNamespace(**vars(executor), as_numpy=feeding.as_numpy)
+        return Static(session, api, lambda op: [frame[:2] for frame in op._origin])
+
+    def on_framework(framework: Any) -> None:
+        from fluid_on_torch.core import dialect
+
+        session.write("about", api=dialect.current().name)
+        eager().attach_tensor(framework.VarBase)
+        framework.eager.interceptors.append(functools.partial(_intercept, session, eager()))
+
+    callbacks = {
+        "framework": on_framework,
+        "runtime.executor": lambda module: static().attach(module.Executor),
+        "runtime.compiled": lambda module: static().attach_compiled(module.CompiledProgram),
+        "optimizer.base": lambda module: eager().attach_optimizer(module.Optimizer),
+    }
+    for name, callback in callbacks.items():
+        when_imported(f"fluid_on_torch.{name}", callback)
+
+
+def _intercept(session: Session, eager: Any, call: Any, proceed: Any) -> Any:
+    from fluid_on_torch.framework.eager.callers import listed
+
+    op_type, outputs = call.definition.type, {}
+    if op_type in RANDOM_OPS:
+        call = call._replace(arguments=call.arguments | session.pins.changes(op_type, call.attrs))
+    if not eager.wants_ops:
+        return proceed(call)
+
+    def run() -> list[Any]:
+        outputs.update(proceed(call))
+        return [tensor for given in outputs.values() for tensor in listed(given) if tensor is not None]
+
+    eager.run_op(op_type, call.attrs, [tensor for given in call.inputs.values() for tensor in given], run)
+    return outputs

@@ -1,0 +1,117 @@
+"""A recorded run, and the JSON file that holds it."""
+
+from __future__ import annotations
+
+import dataclasses
+import gzip
+import json
+import math
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+FORMAT = "fluid-on-torch baseline"
+VERSION = 1
+DEFAULT_SEED = 1
+_GZIP = b"\x1f\x8b"
+
+PathLike = str | os.PathLike[str]
+Summary = dict[str, Any]
+"""A tensor's `name` and `shape`, and its `values` or else its `mean`, `rms`, `peak` and `sketch`."""
+
+
+class RecordingError(ValueError):
+    """A baseline can't be read or has no steps, or a script gave nothing to record."""
+
+
+@dataclass
+class Recording:
+    """What one run fetched, and how it was run."""
+
+    steps: list[dict[str, Any]] = field(repr=False)
+    """Each has its `values`, the line that it is `at`, and in a deep recording its `feeds`."""
+    engine: str = "Python values"
+    python: str | None = None
+    api: str | None = None
+    command: list[str] = field(default_factory=list)
+    seed: int = DEFAULT_SEED
+    stopped: bool = False
+    """Whether the run was cut off after these steps."""
+    exit_status: int = 0
+    deep_steps: int = 0
+    notes: list[str] = field(default_factory=list)
+    details: list[Summary] = field(default_factory=list, repr=False)
+    """Each op's output, gradient and update, with its `step`, `kind`, `site` and what it `reads`."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a line per step, so that diffs are readable. A name that ends in `.gz` is compressed."""
+        _require_steps(self, "the run")
+        about = {item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.repr}
+        sites: dict[str, int] = {}
+        details = [
+            {key: value for key, value in detail.items() if key != "reads" or value}
+            | {"site": sites.setdefault(_compact(detail["site"]), len(sites))}
+            for detail in self.details
+        ]
+        tables = {"steps": map(_compact, self.steps), "sites": sites, "details": map(_compact, details)}
+        parts = [json.dumps({"format": FORMAT, "version": VERSION, **about})[:-1]]
+        parts += [f'"{name}": [\n' + ",\n".join(rows) + "\n]" for name, rows in tables.items()]
+        data, path = (",\n".join(parts) + "}\n").encode(), Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            partial.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Recording:
+        """Read a baseline."""
+        data = Path(path).read_bytes()
+        try:
+            stored = json.loads(gzip.decompress(data) if data.startswith(_GZIP) else data)
+        except (ValueError, EOFError, OSError, zlib.error) as error:
+            raise RecordingError(f"{path} is not a baseline, or is damaged: {error}") from None
+        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+            raise RecordingError(f"{path} is not a baseline: make one with `fluid-on-torch record`")
+        if stored.get("version") != VERSION:
+            raise RecordingError(
+                f"{path} has format version {stored.get('version')}, and this release reads {VERSION}: "
+                "upgrade fluid_on_torch"
+            )
+        try:
+            recording = cls(**{item.name: stored[item.name] for item in dataclasses.fields(cls)})
+            for detail in recording.details:
+                detail["site"] = stored["sites"][detail["site"]]
+            for summary in [*recording.details, *(value for step in recording.steps for value in step["values"])]:
+                _check(summary)
+        except (LookupError, TypeError, ValueError) as error:
+            raise RecordingError(f"{path} is damaged: {error!r}") from None
+        _require_steps(recording, str(path))
+        return recording
+
+
+def is_baseline(path: PathLike) -> bool:
+    """Tell a baseline, even a damaged one, from a script."""
+    with open(path, "rb") as file:
+        start = file.read(64)
+    return Path(path).suffix == ".json" or start.startswith(_GZIP) or start.lstrip().startswith(b"{")
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _check(summary: Summary) -> None:
+    numbers = summary["values"] if "values" in summary else [*summary["sketch"], summary["rms"], summary["peak"]]
+    count = len([float(number) for number in numbers])
+    if "values" in summary and count != math.prod(summary["shape"]):
+        raise ValueError(f"{summary['name']} has {count} values and the shape {summary['shape']}")
+
+
+def _require_steps(recording: Recording, name: str) -> None:
+    if not any(step["values"] for step in recording.steps):
+        raise RecordingError(f"{name} is empty: it has no steps")
