@@ -3,8 +3,10 @@
 _SLIM = "paddle.fluid.contrib.slim"
 _QUANTIZATION = "contrib.slim.quantization"
 _TRANSPILER = f"{_QUANTIZATION}.transpilers:QuantizeTranspiler"
+_REFUSED = "contrib.slim.refused:ImperativeQuantAware,Qat2Int8MkldnnPass,Quant2Int8MkldnnPass"
 
 ROWS = {
+    "paddle.fluid.dygraph.base": ["contrib.slim.refused:program_desc_tracing_guard"],
     "paddle.fluid.core": [
         "framework.graph:Graph,Node,build_adjacency_list,graph_num,graph_safe_remove_nodes,has_circle,topology_sort"
     ],
@@ -19,7 +21,7 @@ _FILES = (
     "quantization_pass quantization_strategy post_training_quantization qat_int8_mkldnn_pass quant_int8_mkldnn_pass"
 )
 for _package in (f"{_SLIM}.quantization", "paddle.static.quantization"):
-    ROWS |= {name: [_QUANTIZATION] for name in (_package, *(f"{_package}.{file}" for file in _FILES.split()))}
+    ROWS |= {name: [_QUANTIZATION, _REFUSED] for name in (_package, *(f"{_package}.{file}" for file in _FILES.split()))}
 
 _CORE = [
     "contrib.slim.compressor:Compressor",

@@ -13,7 +13,7 @@ from fluid_on_torch.core import atomic
 from fluid_on_torch.framework import Operator, Program, Variable, program_guard
 from fluid_on_torch.framework.gradient_ops import is_grad_op
 from fluid_on_torch.framework.graph import IrGraph
-from fluid_on_torch.framework.variable import EMPTY, GRAD
+from fluid_on_torch.framework.variable import EMPTY
 from fluid_on_torch.io import files
 from fluid_on_torch.io.feeder import DataFeeder
 from fluid_on_torch.runtime.compiled import CompiledProgram
@@ -247,20 +247,20 @@ class GraphWrapper:
             if hasattr(value := scope.value(name), "shape"):
                 variable.shape = value.shape
 
+    def _filters(self) -> list[tuple[Operator, Variable]]:
+        ops = [op._op for op in self.ops() if op.type().removesuffix("_grad") in ("conv2d", "depthwise_conv2d")]
+        return [(op, op.block._var_recursive(op.input("Filter")[0])) for op in ops]
+
     def update_groups_of_conv(self) -> None:
-        """Give each depthwise convolution as many groups as it has filters left."""
-        for op in (op._op for op in self.ops() if op.type().removesuffix("_grad") in ("conv2d", "depthwise_conv2d")):
-            filters, per_group = op.block._var_recursive(op.input("Filter")[0]).shape[:2]
-            if per_group == 1 and filters < op.attr("groups"):
-                op._set_attr("groups", filters)
+        """Give each depthwise convolution as many groups as it has filters."""
+        for op, weight in self._filters():
+            if op.type.startswith("depthwise"):
+                op._set_attr("groups", weight.shape[0])
 
     def infer_shape(self) -> None:
         """Work out the shapes of all the other variables again, from those of the inputs and the parameters."""
         for op in (op._op for op in self.ops() if not op._op._sub_blocks()):
-            op._infer()
-            for name in op.output_arg_names if is_grad_op(op) else ():
-                if (source := op._variable(name.partition(GRAD)[0])) is not None:
-                    op.block._var_recursive(name).shape = source.shape
+            op.desc.infer_shape(op.block.desc)
 
     def _optimizer_state(self) -> list[tuple[str, str]]:
         """Each weight's name, paired with that of each variable that its optimizer keeps per element."""
@@ -275,13 +275,20 @@ class GraphWrapper:
     def _fit(self, scope: Scope) -> None:
         """Follow the values in `scope`, after pruning has changed their shapes."""
         before = [variable.shape for variable in self.persistables.values()]
+        depthwise = [
+            op
+            for op, weight in self._filters()
+            if weight.shape[:2] == (op.attr("groups"), 1) and (op.attr("groups") > 1 or "depthwise" in op.type)
+        ]
         for weight, name in self._optimizer_state():
             kept, state = scope.value(weight), scope.value(name)
             if hasattr(state, "shape") and state.shape != kept.shape:  # It is new, and the weight was loaded.
                 scope.store(name, state[tuple(map(slice, kept.shape))].clone())
         self.update_param_shape(scope)
         if before != [variable.shape for variable in self.persistables.values()]:
-            self.update_groups_of_conv()
+            for op in depthwise:  # Its weight may be a quantized copy, which is declared later.
+                name = op.input("Filter")[0].removesuffix(".quantized.dequantized")
+                op._set_attr("groups", op.block._var_recursive(name).shape[0])
             self.infer_shape()
             self.compiled_graph = None
 
