@@ -192,6 +192,11 @@ class SelectedRows:
     def height(self) -> int:
         return self._height
 
+    def numel(self) -> int:
+        """How many values its rows hold."""
+        data = self.get_tensor().data
+        return 0 if data is None else data.numel()
+
     def set_height(self, height: int) -> None:
         self._height = int(height)
 

@@ -13,7 +13,7 @@ from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.peers import links
 from fluid_on_torch.core.places import as_place, device_of
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program
+from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program, prune
 from fluid_on_torch.framework.variable import TENSOR_KINDS
 from fluid_on_torch.runtime import feeding, lowering
 from fluid_on_torch.runtime.codegen import Compiled
@@ -172,9 +172,11 @@ class Executor:
         print_period: int = 100,
         fetch_handler: Any = None,
     ) -> None:
-        """`train_from_dataset`, for a Program that only predicts."""
+        """`train_from_dataset`, for a Program that only predicts. Parameter servers are sent no gradients."""
         from fluid_on_torch.runtime.dataset_loop import run_dataset
 
+        if getattr(whole := program or default_main_program(), "_is_distributed", False):
+            program = lowering.cached(whole, ("forward only",), lambda _: prune.without_training(whole))
         run_dataset(self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler)
 
 

@@ -107,11 +107,11 @@ class Server:
 
     def _attend(self, store: Any, number: int, host: str) -> None:
         trainer, done = None, False
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(Exception):  # A closed connection and a garbled message both end the link.
             link = links.Link(store, number, links.SERVER, host)
             while not done:
                 trainer, requests = link.receive(_IDLE)
-                done = ("finish",) in requests[-1:] and len(requests[-1]) == 1
+                done = any(request[0] == "finish" for request in requests)
                 link.send(self._answer(trainer, requests))
         with self.changed:
             if not done and trainer in self.trainers:

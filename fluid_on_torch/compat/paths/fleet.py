@@ -33,7 +33,7 @@ ROWS = {
         "incubate.collectives:get_rank,get_world_size,init_parallel_env",
     ],
     "paddle.fluid": [_TRANSPILER],
-    "paddle.fluid.communicator": [_MODES],
+    "paddle.fluid.communicator": [_MODES, "incubate.fleet.server_strategies:Communicator"],
     "paddle.fluid.layers.collective": ["incubate.collectives"],
     "paddle.fluid.optimizer": ["incubate.fleet.strategy:GradientMergeOptimizer"],
     "paddle.fluid.transpiler": [_TRANSPILER, _DISPATCHERS],

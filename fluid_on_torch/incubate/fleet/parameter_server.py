@@ -20,7 +20,7 @@ class DistributedTranspiler(Fleet):
         super().__init__(mode)
         self._server_is_ready = False
 
-    def _distribute(self, transpiler: DistributeTranspiler, main: Program, startup: Program) -> None:
+    def _transpile(self, transpiler: DistributeTranspiler, main: Program, startup: Program) -> None:
         self._origin_program, self._transpiler, self._server_is_ready = main.clone(), transpiler, False
         servers, trainer = self.server_endpoints(to_string=True), self.worker_index() if self.is_worker() else 0
         transpiler.transpile(trainer, main, servers, self.worker_num(), transpiler.config.sync_mode, startup)
@@ -110,5 +110,5 @@ class TranspilerOptimizer(DistributedOptimizer):
         # Other optimizers take the startup program in second place, and scripts pass it there.
         startup = startup_program or (scopes if isinstance(scopes, Program) else default_startup_program())
         result = self._optimizer.minimize(loss, startup, parameter_list, no_grad_set)
-        self._fleet._distribute(DistributeTranspiler(config), loss.block.program, startup)
+        self._fleet._transpile(DistributeTranspiler(config), loss.block.program, startup)
         return result

@@ -241,5 +241,5 @@ class DownpourOptimizer(DistributedOptimizer):
             pairs = self._optimizer.backward(loss, startup, parameter_list, no_grad_set)
             dense = _accumulate_summaries(main, [pair for pair in pairs if pair[0].name not in lookups])
             updates = self._optimizer.apply_gradients(dense)
-        self._fleet._distribute(transpiler, main, startup)
+        self._fleet._transpile(transpiler, main, startup)
         return [updates, [pairs]]

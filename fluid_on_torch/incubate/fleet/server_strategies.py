@@ -46,6 +46,24 @@ class TrainerRuntimeConfig:
         return {key: str(self.runtime_configs[key]) for key in _POOL} | fixed
 
 
+class Communicator:
+    """Paddle's background threads. Here a trainer's Program does its own exchanges, so there are none."""
+
+    def __init__(self, program: Any, mode: Any = None, kwargs: Any = None, envs: Any = None) -> None:
+        if not getattr(program, "_is_distributed", False):
+            raise ValueError("a Communicator needs a trainer's Program: transpile it first")
+        self._running = False
+
+    def start(self) -> None:
+        self._running = True
+
+    def stop(self) -> None:
+        self._running = False
+
+    def is_running(self) -> bool:
+        return self._running
+
+
 def _replaced(current: Any, given: Any, fields: dict[str, Any] | None = None) -> Any:
     """`given` if it is of the kind of `current`; or, for a dict, `current` with those fields set."""
     kind = type(current).__name__

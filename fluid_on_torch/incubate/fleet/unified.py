@@ -84,7 +84,7 @@ class FleetOptimizer:
         else:
             period = strategy.a_sync_configs["k_steps"]
             kind = SyncStrategy() if not strategy.a_sync else GeoStrategy(period) if period > 0 else AsyncStrategy()
-            own._distribute(DistributeTranspiler(kind.get_program_config()), main, startup)
+            own._transpile(DistributeTranspiler(kind.get_program_config()), main, startup)
         return result
 
 

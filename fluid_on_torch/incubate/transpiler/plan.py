@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.peers.job import listed
 from fluid_on_torch.framework import Operator, Program, Variable
 from fluid_on_torch.incubate.transpiler.collective import state_of, updates_of
 from fluid_on_torch.incubate.transpiler.settings import DistributeTranspilerConfig, RoundRobin, heights_of
@@ -109,14 +110,20 @@ class Plan:
         block, ops = main.global_block(), updates_of(main)
         self.mode, self.servers, self.trainers, self.keyed_tables = mode, servers, trainers, keyed_tables
         self.variables, self.startup, self.period = dict(block.vars), startup.clone(), config.geo_sgd_need_push_nums
-        if not ops and not keyed_tables:
+        # These tables change in the op that reads them, not in an update.
+        hashed = [name for op in block.ops for name in listed(op._attrs.get("distribute_update_vars"))]
+        if hashed and mode != DistributedMode.GEO:
+            raise UnsupportedError(f"distribute_update_vars={hashed} needs the geo mode")
+        if not (ops or keyed_tables or hashed):
             raise ValueError("the Program updates no parameter: call minimize before transpiling it")
         if any(op.block is not block for op in ops):
             raise UnsupportedError("a parameter server can't run an optimizer that is inside control flow")
         if main._scheduled and mode != DistributedMode.GEO:
             raise UnsupportedError("a parameter server can't follow an LRScheduler: use a schedule of fluid.layers")
         if mode == DistributedMode.GEO:
-            self.updates = [Update(block.var(name)) for name in dict.fromkeys(op.input("Param")[0] for op in ops)]
+            self.updates = [
+                Update(block.var(name)) for name in dict.fromkeys([*(op.input("Param")[0] for op in ops), *hashed])
+            ]
         else:
             optimizing = [op for op in block.ops if op._is_optimize_op()]
             from_backward = {name for op in block.ops if op._is_backward_op() for name in op._writes()}

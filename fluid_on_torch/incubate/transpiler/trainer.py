@@ -79,13 +79,13 @@ class TrainerEdits:
             )
             op_type, key = ("split_selected_rows", "height_sections") if sparse else ("split_byref", "sections")
             index = _insert(block, index, op_type, {"X": gradient}, {"Out": sent}, _ROLE, **{key: heights})
-        _insert(block, index, "send", {"X": sent}, {}, **attrs)
+        _insert(block, index, "send", {"X": sent}, {"Out": []}, **attrs)
 
     def _receive(self, block: Block, index: int, updates: Sequence[Update], ends_step: bool = False) -> None:
         everyone, joins = {"endpoints": self.plan.servers, **self.own}, []
         has_barriers = not ends_step or self.plan.mode == DistributedMode.SYNC
         if ends_step and has_barriers:
-            index = _insert(block, index, "send_barrier", {}, {}, deferred=True, **everyone)
+            index = _insert(block, index, "send_barrier", {}, {"Out": []}, deferred=True, **everyone)
         ahead: dict[str, Any] = {
             "ahead_endpoints": [piece.endpoint for update in updates for piece in update.pieces],
             "ahead_varnames": [update.parameter.name + piece.suffix for update in updates for piece in update.pieces],
@@ -101,7 +101,7 @@ class TrainerEdits:
                 joins.append((received, parameter))
             index = _insert(block, index, "recv", {}, {"Out": received}, **attrs)
         if has_barriers or not updates:
-            index = _insert(block, index, "fetch_barrier", {}, {}, **everyone)
+            index = _insert(block, index, "fetch_barrier", {}, {"Out": []}, **everyone)
         for received, parameter in joins:
             index = _insert(block, index, "concat", {"X": received}, {"Out": parameter}, axis=0)
 

@@ -44,7 +44,7 @@ def listen_and_serv(operator: Operator, lower: LowerBody) -> RunBlockOp:
     return run
 
 
-@op("send", outputs="Out?", **_REMOTE, ignore=("num", "merge_add", "use_send_handler"))
+@op("send", **_REMOTE, ignore=("num", "merge_add", "use_send_handler"))
 def send(
     X: list[Any],
     *,
@@ -68,7 +68,7 @@ def send(
     return [None] * len(operator._outputs.get("Out", ()))
 
 
-@op("send_barrier", outputs="Out?", **_REMOTE, may_be_unset=("X",), ignore=("half_async",))
+@op("send_barrier", **_REMOTE, may_be_unset=("X",), ignore=("half_async",))
 def send_barrier(
     X: list[Any],
     *,
@@ -85,7 +85,7 @@ def send_barrier(
     return [None] * len(operator._outputs.get("Out", ()))
 
 
-@op("fetch_barrier", outputs="Out?", **_REMOTE, may_be_unset=("X",))
+@op("fetch_barrier", **_REMOTE, may_be_unset=("X",))
 def fetch_barrier(
     X: list[Any] | None = None, *, trainer_id: int = 0, endpoints: Strings = ("127.0.0.1:6164",), operator: Any
 ) -> list[Any]:

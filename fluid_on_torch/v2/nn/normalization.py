@@ -95,7 +95,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalization at any rank. It trains in one process only."""
+    """Batch normalization at any rank. It trains on the statistics of the batches of all processes."""
 
     def __init__(
         self,
@@ -110,9 +110,11 @@ class SyncBatchNorm(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
 
     def forward(self, x: Value) -> Value:
-        if self.training and ParallelEnv().nranks > 1:
-            raise NotImplementedError("SyncBatchNorm can't share its statistics between processes: use BatchNorm2D")
-        return super().forward(x)
+        if not self.training or self._use_global_stats or ParallelEnv().nranks == 1:
+            return super().forward(x)
+        slots = {"X": x, "Scale": self.weight, "Bias": self.bias, "Mean": self._mean, "Variance": self._variance}
+        settings = {"momentum": self._momentum, "epsilon": self._epsilon, "data_layout": self._data_format}
+        return emit("sync_batch_norm", into={"MeanOut": self._mean, "VarianceOut": self._variance}, **slots, **settings)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
