@@ -79,3 +79,13 @@ def test_the_best_loss_on_a_plateau_is_a_tensor_and_survives_a_checkpoint():
         restored.set_dict(schedule.state_dict())
         restored.step(fluid.layers.fill_constant([1], "float32", 1.5))
         assert restored.num_bad_epochs == 2
+
+
+def test_a_layers_private_settings_can_be_changed_after_it_is_built():
+    with fluid.dygraph.guard():
+        pool, norm = fluid.dygraph.Pool2D(2), fluid.dygraph.SpectralNorm([2, 2])
+        pool._pool_type, pool._pool_stride, norm._power_iters = "avg", [2, 2], 50
+        image = fluid.dygraph.to_variable(np.arange(8, dtype="float32").reshape(1, 1, 2, 4))
+        assert pool(image).numpy().tolist() == [[[[2.5, 4.5]]]]
+        weight = fluid.dygraph.to_variable(np.diag([4, 3]).astype("float32"))
+        np.testing.assert_allclose(norm(weight).numpy(), np.diag([1, 0.75]), atol=1e-5)

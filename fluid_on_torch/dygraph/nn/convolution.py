@@ -171,22 +171,30 @@ class Pool2D(OpLayer):
         check_use_cudnn("Pool2D", use_cudnn)
         if not global_pooling and pool_size == -1:
             raise ValueError("Pool2D: give pool_size, or set global_pooling")
-        self._attrs: dict[str, Any] = {
-            "pooling_type": pool_type.lower(),
-            "ksize": convert_to_list(pool_size, 2, "Pool2D: pool_size"),
-            "strides": convert_to_list(pool_stride, 2, "Pool2D: pool_stride"),
-            "paddings": convert_to_list(pool_padding, 2, "Pool2D: pool_padding"),
-            "global_pooling": global_pooling,
-            "ceil_mode": ceil_mode,
-            "exclusive": exclusive,
-            "data_format": data_format.upper(),
-            "use_cudnn": use_cudnn,
-            "clip_divisor": not dialect.is_1x(),
-        }
+        self._pool_size = convert_to_list(pool_size, 2, "Pool2D: pool_size")
+        self._pool_stride = convert_to_list(pool_stride, 2, "Pool2D: pool_stride")
+        self._pool_padding = convert_to_list(pool_padding, 2, "Pool2D: pool_padding")
+        self._pool_type, self._global_pooling, self._ceil_mode = pool_type.lower(), global_pooling, ceil_mode
+        self._exclusive, self._data_format, self._use_cudnn = exclusive, data_format.upper(), use_cudnn
+        self._clip_divisor = not dialect.is_1x()
 
     def forward(self, input: Value) -> Value:
         self._check(input, ("int8", "uint8", *FLOATS))
-        return emit("pool2d", name=self._full_name, X=input, **self._attrs)
+        return emit(
+            "pool2d",
+            name=self._full_name,
+            X=input,
+            pooling_type=self._pool_type,
+            ksize=self._pool_size,
+            strides=self._pool_stride,
+            paddings=self._pool_padding,
+            global_pooling=self._global_pooling,
+            ceil_mode=self._ceil_mode,
+            exclusive=self._exclusive,
+            data_format=self._data_format,
+            use_cudnn=self._use_cudnn,
+            clip_divisor=self._clip_divisor,
+        )
 
 
 class TreeConv(OpLayer):

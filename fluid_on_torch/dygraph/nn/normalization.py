@@ -199,10 +199,11 @@ class SpectralNorm(_Normalization):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(dtype)
-        self._attrs = {"dim": dim, "power_iters": power_iters, "eps": eps}
+        self._dim, self._power_iters, self._eps = dim, power_iters, eps
         self.weight_u = self._frozen(weight_shape[dim], ParamAttr(), Normal(0.0, 1.0))
         self.weight_v = self._frozen(math.prod(weight_shape) // weight_shape[dim], ParamAttr(), Normal(0.0, 1.0))
 
     def forward(self, weight: Value) -> Value:
         self._check(weight, WIDE_FLOATS, "weight")
-        return self._helper.emit("spectral_norm", Weight=weight, U=self.weight_u, V=self.weight_v, **self._attrs)
+        attrs: dict[str, Any] = {"dim": self._dim, "power_iters": self._power_iters, "eps": self._eps}
+        return self._helper.emit("spectral_norm", Weight=weight, U=self.weight_u, V=self.weight_v, **attrs)
