@@ -69,6 +69,7 @@ ROWS = {
     ],
     "paddle.nn.functional": ["v2.nn.functional"],
     "paddle.nn.initializer": ["v2.nn.initializer"],
+    **dict.fromkeys(("paddle.nn.loss", "paddle.nn.layer.loss", "paddle.nn.layer.conv"), ("paddle.nn",)),
     "paddle.tensor": ["v2.tensor"],
     **{f"paddle.tensor.{part}": ["v2.tensor"] for part in _TENSOR_FILES.split()},
     "paddle.tensor.random": ["v2.tensor", "v2.tensor.creation:gaussian"],
