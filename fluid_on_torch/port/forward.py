@@ -23,7 +23,7 @@ _WITH_MODES = ("dropout", "norm", "inplace_abn", "quantize", "torch_module")
 
 
 def _names(role: str, items: Any, program: Program) -> list[str]:
-    names = [getattr(item, "name", item) for item in (items if isinstance(items, (list, tuple)) else [items])]
+    names: list[Any] = [getattr(x, "name", x) for x in (items if isinstance(items, (list, tuple)) else [items])]
     for name in names:
         if not isinstance(name, str):
             raise TypeError(f"{role} must be Variables or their names, got {type(name).__name__}")

@@ -82,23 +82,25 @@ class ProgramModule(_SharingModule):
         for name, holder in forward.holders(scope).items():
             holder.shared = True
             self._hold(name, holder, holder.data, forward.is_trainable(name))
+        self._memory = {holder: holder.data for holder in self._shared.values()}
         self._updated = [name for name in self._places if name in forward.written]
         self.train(not forward.was_for_test)
 
     def _share(self, holder: LoDTensor, data: Tensor) -> None:
-        holder.data = data
+        holder.data = self._memory[holder] = data
 
-    def _rejoin(self, tensors: dict[str, Tensor]) -> None:
+    def _rejoin(self) -> None:
         """Take back a value that left the shared memory, as when an executor moved it to its own device."""
-        for name, holder in self._shared.items():
-            own, theirs = tensors[name], holder.data
-            if theirs is not None and theirs.device != own.device and theirs.shape == own.shape:
-                holder.data = own.data.copy_(theirs)
+        for holder in self._shared.values():
+            memory, theirs = self._memory[holder], holder.data
+            if theirs is not memory and theirs is not None and theirs.shape == memory.shape:
+                memory.data.copy_(theirs)
+                holder.data = memory
 
     def forward(self, *inputs: Any) -> Any:
         """The fetches for one tensor per feed. A feed with a LoD is `(rows, lengths)` or a LoDTensor."""
         given, tensors = self._forward.given(inputs), self._tensors()
-        self._rejoin(tensors)
+        self._rejoin()
         program = self._forward.training if self.training else self._forward.test
         device = _device(tensors.values(), (value.data for value in given.values()))
         body = lowering.cached(

@@ -168,7 +168,7 @@ class TorchLayer(Layer):
         """The tensors that fluid holds, each once. Fluid's batch norm has no counter for torch's to take over."""
         tensors: dict[int, tuple[str, Tensor]] = {}
         for key, tensor in self.module.state_dict(keep_vars=True).items():
-            if isinstance(tensor, nn.parameter.UninitializedTensorMixin):
+            if isinstance(tensor, (nn.UninitializedParameter, nn.UninitializedBuffer)):
                 raise ValueError(f"from_torch: {key} has no shape yet: call the lazy module once first")
             if isinstance(tensor, Tensor) and (self._replaces is None or not key.endswith("num_batches_tracked")):
                 tensors.setdefault(id(tensor), (key, tensor))
@@ -180,10 +180,10 @@ class TorchLayer(Layer):
         if replaced is not None and not isinstance(replaced, Mapping):
             replaced = list(replaced) if isinstance(replaced, (list, tuple)) else [replaced]
             if len(replaced) != len(tensors):
-                names = ", ".join(str(getattr(old, "name", old)) for old in replaced)
+                given = ", ".join(str(getattr(old, "name", old)) for old in replaced)
                 raise ValueError(
                     f"from_torch: the module has {len(tensors)} weights ({', '.join(tensors)}), and replaces has "
-                    f"{len(replaced)} ({names}). Pair them with a dict from the module's names to fluid's"
+                    f"{len(replaced)} ({given}). Pair them with a dict from the module's names to fluid's"
                 )
             replaced = dict(zip(tensors, replaced))
         replaced, block = dict(replaced or {}), default_main_program().global_block()

@@ -128,9 +128,21 @@ def test_a_dynamic_rnn(tmp_path):
 
 
 def test_other_ops_are_copied_into_the_file(tmp_path):
-    x = layers.resize_bilinear(layers.lrn(fluid.data("x", [None, 6, 4, 4])), [5, 7])
+    x = layers.resize_nearest(layers.lrn(fluid.data("x", [None, 6, 4, 4])), [5, 7])
     x = layers.pool2d(x, 2, pool_stride=2, pool_padding="SAME") + layers.uniform_random([1], seed=4)
     exported(tmp_path, [layers.reduce_prod(x, 1), layers.argmax(x, 1)], x=torch.randn(4, 6, 4, 4))
+
+
+def test_resizing_and_masks_become_torch_calls(tmp_path):
+    x, lengths = fluid.data("x", [None, 2, None, None]), fluid.data("lengths", [None], "int64")
+    outputs = [
+        layers.resize_nearest(x, scale=2, align_corners=False),
+        layers.resize_bilinear(x, scale=3, align_corners=False, align_mode=0),
+        layers.resize_bilinear(x, [4, 9]),
+        layers.sequence_mask(lengths, layers.shape(x)[2], "float32"),
+    ]
+    _, source = exported(tmp_path, outputs, x=torch.randn(4, 2, 5, 3), lengths=torch.tensor([0, 2, 5, 4]))
+    assert source.count("F.interpolate") == 3 and source.count("def ") == 3
 
 
 def test_names_never_become_code(tmp_path):

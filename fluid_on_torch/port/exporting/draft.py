@@ -153,7 +153,7 @@ class Site:
 
     def integers(self, attribute: str, whole: str, items: str) -> list[str]:
         """Numbers that the op takes from one tensor, or else from a tensor apiece, or else from an attribute."""
-        found = []
+        found: list[str] = []
         for node in self.nodes(whole) or self.nodes(items):
             term = self.terms[node]
             elements = (f"int({self.draft.code(term)}.flatten()[{index}])" for index in range(term.example.numel()))

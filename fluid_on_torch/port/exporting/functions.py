@@ -246,6 +246,41 @@ def _pad2d(site: Site) -> str | None:
     return call("F.pad", site["X"], (left, right, top, bottom), mode=mode, value=value)
 
 
+@writes("reverse")
+def _reverse(site: Site) -> str | None:
+    return call(f"{site['X']}.flip", site.attr("axis")) if site.attr("axis") else None
+
+
+@writes("arg_max arg_min")
+def _position(site: Site) -> str | None:
+    if site.step.keywords.keys() - {"axis"} or len(site.shape("X")) < 2:
+        return None
+    return call(f"{site['X']}.{site.step.type.replace('_', '')}", site.attr("axis"))
+
+
+@writes("bilinear_interp nearest_interp")
+def _resize(site: Site) -> str | None:
+    """Only where torch samples at the same places, whatever the input's size."""
+    scale, size, corners = site.attr("scale"), (site.attr("out_h"), site.attr("out_w")), site.attr("align_corners")
+    if site.attr("data_layout") != "NCHW" or (scale > 0 and not (scale > 1 and scale.is_integer())):
+        return None
+    target = {"scale_factor": int(scale)} if scale > 0 else {"size": size}
+    if site.attr("interp_method") == "nearest":
+        return None if corners or scale not in (2, 4, 8) else call("F.interpolate", site["X"], **target)
+    if (scale <= 0 and min(size) < 2) or not (corners or site.attr("align_mode") == 0):
+        return None
+    return call("F.interpolate", site["X"], **target, mode="'bilinear'", align_corners=corners)
+
+
+@writes("sequence_mask", "X MaxLenTensor")
+def _length_mask(site: Site) -> str | None:
+    numbers = site.term("MaxLenTensor").numbers if site.nodes("MaxLenTensor") else [literal(site.attr("maxlen"))]
+    if not numbers or numbers[0].startswith("-") or site.is_float("X"):
+        return None
+    mask = f"(torch.arange({numbers[0]}, device=device) < {site['X']}.unsqueeze(-1))"
+    return call(f"{mask}.to", site.terms[site.result].example.dtype)
+
+
 @writes("shape", "Input")
 def _shape(site: Site) -> str:
     site.numbers = [f"{site['Input']}.shape[{axis}]" for axis in range(len(site.shape("Input")))]

@@ -43,7 +43,6 @@ def file_names() -> Names:
         [
             *dir(builtins),
             "self",
-            "x",
             "device",
             "torch",
             "nn",

@@ -52,8 +52,8 @@ def _depth(node: ast.AST) -> int:
     return isinstance(node, (ast.Call, ast.BinOp)) + max(map(_depth, ast.iter_child_nodes(node)), default=0)
 
 
-def _shorten(tree: ast.AST, hints: Mapping[str, str], ordered: Collection[str]) -> None:
-    """Where only the next statement reads a value, join the two if they are short, or else call the value `x`."""
+def _shorten(tree: ast.AST, hints: Mapping[str, str], ordered: Collection[str], scratch: str) -> None:
+    """Where only the next statement reads a value, join the two if they are short, or else call it `scratch`."""
     reads, writes = _count(tree, ast.Load), _count(tree, ast.Store)
 
     def passed_on(first: Any, second: Any) -> str | None:
@@ -75,14 +75,14 @@ def _shorten(tree: ast.AST, hints: Mapping[str, str], ordered: Collection[str]) 
         for first, second in zip(joined, joined[1:]):  # noqa: RUF007
             if name := passed_on(first, second):
                 for node in (first.targets[0], *_names(second, ast.Load)):
-                    node.id = "x" if node.id == name else node.id
+                    node.id = scratch if node.id == name else node.id
 
 
 def tidy(function: str, hints: Mapping[str, str], ordered: Collection[str], names: Names) -> ast.Module:
     """A function whose temporaries are the keys of `hints`, which name them. Those in `ordered` keep their place."""
     tree = ast.parse(function)
     _drop_unused(tree)
-    _shorten(tree, hints, ordered)
+    _shorten(tree, hints, ordered, names.exactly("h" if "x" in names.taken else "x"))
     found = sorted(_names(tree, ast.Store), key=lambda node: (node.lineno, node.col_offset))
     reads, renamed = _count(tree, ast.Load), {}
     for name in dict.fromkeys(node.id for node in found if node.id in hints):

@@ -65,14 +65,8 @@ class Translation:
 
     def _needed(self, step: Step) -> list[str]:
         """The output slots that something reads."""
-        return [
-            slot
-            for slot, operand in step.outputs.items()
-            if any(
-                self.readers[node] or (slot in step.ragged_outputs and self.readers[node.lod])
-                for node in nodes_in(operand)
-            )  # type: ignore[index]
-        ]
+        read = {node for node in step.writes() if self.readers[node]}
+        return [slot for slot, nodes in step.outputs.items() if any({x, x.lod} & read for x in nodes_in(nodes))]
 
     def _run(self, step: Step) -> None:
         """Give each output a Term with its example, and no code yet."""
