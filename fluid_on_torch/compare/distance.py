@@ -101,7 +101,9 @@ def measure(expected: Summary, actual: Summary, rtol: float, atol: float, as_who
         return worst
     if "values" in expected:
         text = f"{worst.text}is {worst.actual:.7g}, expected {worst.expected:.7g}: off by {worst.error:.3g}"
+        share = ratio(worst.error, abs(worst.expected))
     else:
         text = f"{expected['shape']} has the RMS {float(actual['rms']):.7g}, expected {rms:.7g}: "
         text += f"its elements are off by about {worst.error:.2g}"
-    return worst._replace(text=text + (f" ({100 * worst.relative:.3g}%)" if math.isfinite(worst.relative) else ""))
+        share = worst.relative
+    return worst._replace(text=text + (f" ({100 * share:.3g}%)" if math.isfinite(share) else ""))
