@@ -146,6 +146,20 @@ def test_freezing_spares_a_weight_that_an_embedding_shares():
     np.testing.assert_array_equal(stored("tied"), weight)
 
 
+def test_sub_graphs_are_quantized_and_trained():
+    x = fluid.data("image", [None, 2, 6, 6])
+    loss = layers.mean(layers.cond(layers.mean(x) < 9, lambda: layers.fc(x, 2), lambda: layers.fc(x, 2)))
+    fluid.optimizer.SGD(0.0).minimize(loss)
+    graph, fetched = start(for_test=False), [loss, "fc_0.w_0@GRAD"]
+    exact = run(graph, fetched)
+    transform = quantization.QuantizationTransformPass(fluid.global_scope(), PLACE, 8, 8, "moving_average_abs_max")
+    for part in graph.all_sub_graphs():
+        transform.apply(part)
+    for rounded, value in zip(run(graph, fetched), exact):
+        assert 0 < np.abs(rounded - value).max() < 0.02
+    assert stored("image.scale") == pytest.approx(1, abs=0.01)
+
+
 def test_a_user_function_gets_the_gradient_of_all_its_readers():
     x = fluid.data("image", [None, 2, 6, 6])
     x.stop_gradient = False

@@ -80,7 +80,8 @@ class Graph:
                     node.content = variable._copy_to(block)
                 block.vars[variable.name] = node.content
         # State that a pass gave to a sub-graph lives in the first block, which has no node for it.
-        inner = {name for other in block.program.blocks[1:] for op in other.ops for name in op.input_arg_names}
+        inner_ops = [op for other in block.program.blocks[block.idx + 1 :] for op in other.ops]
+        inner = {name for op in inner_ops for name in (*op.input_arg_names, *op.output_arg_names)}
         block.vars |= {name: declared[name] for name in declared if name in inner and name not in block.vars}
         for graph in self._sub_graphs.values():
             graph._write_block()
