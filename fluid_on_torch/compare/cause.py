@@ -115,7 +115,7 @@ class _Step:
     def _limits(self, expected: Summary, actual: Summary) -> tuple[float, float]:
         kind = expected["kind"]
         if kind == "update":
-            atol = _SPACING * expected.get("changes", 0.0)
+            atol = _SPACING * expected["changes"] if "changes" in expected else self.floor
         elif kind == "gradient":
             atol = self.floor if expected["name"] in self.weight_gradients else 0.0
         else:

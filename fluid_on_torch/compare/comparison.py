@@ -204,4 +204,6 @@ def compare_recordings(
     if baseline.deep_steps and run.deep_steps:
         first = result.first_parted
         result.cause = find_cause(baseline, run, first[0] if first else expected_steps)
+        if result.cause and not first and result.cause.site["op"] != result.cause.baseline_site["op"]:
+            result.cause = None  # Other ops that give the same values are what a port is meant to have.
     return result

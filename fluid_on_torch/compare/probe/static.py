@@ -12,7 +12,7 @@ from .pinning import RANDOM_OPS
 from .session import Session, settings_of
 from .summaries import as_array, checksum, summarize
 
-_BACKWARD, _OPTIMIZE = 1, 2  # Bits of `op_role`.
+_BACKWARD, _OPTIMIZE, _SCHEDULE = 1, 2, 16  # Bits of `op_role`.
 _MAIN_SLOTS = ("Out", "Output", "Y", "Loss")
 _MOST_PROGRAMS = 4
 """A script may build a Program per epoch, and a baseline must stay small."""
@@ -187,6 +187,9 @@ class Static:
             op, array, old = block.ops[index], after[name], before.get(name)
             if array is None or not array.size:
                 continue
+            if _role(op) & _SCHEDULE:  # The two sides build schedules from different ops. The rate shows in an update.
+                sources[name] = {"kind": "initial weight", "name": name, **summarize(array)}
+                continue
             kind = "gradient" if _role(op) & _BACKWARD or "@GRAD" in name else "op"
             kind = "update" if _role(op) & _OPTIMIZE and kind == "op" else kind
             reads = [sources[item] for item in op.input_arg_names if item in sources and kind != "gradient"]
@@ -194,10 +197,8 @@ class Static:
             if old is not None and old.shape == array.shape and old.dtype.kind == "f":
                 detail.update(kind="update", changes=float(abs(old).max()))
                 # Of what an optimizer reads, only the learning rate has not been seen already.
-                array, reads = (
-                    array.astype("float64") - old,
-                    [x for x in reads if "LearningRate" in op.input_names and x["name"] in op.input("LearningRate")],
-                )
+                rates = op.input("LearningRate") if "LearningRate" in op.input_names else ()
+                array, reads = array.astype("float64") - old, [item for item in reads if item["name"] in rates]
             site = {"op": op.type, "attrs": settings_of(_attrs(op)), **where[name]}
             self.session.write(
                 "detail", step=self.session.steps + 1, site=site, reads=reads, **detail, **summarize(array)
