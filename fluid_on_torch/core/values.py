@@ -65,11 +65,16 @@ def cut(value: Ragged, start: int, end: int) -> Ragged:
     return Ragged(value.data[start:end], tuple(levels))
 
 
+def joined_lod(lods: Sequence[LoD]) -> LoD:
+    """The sequences of several tensors one after the other, or no LoD unless all of them have as many levels."""
+    if any(len(lod) != len(lods[0]) for lod in lods):
+        return ()
+    return lod_from_lengths([size for offsets in level for size in lengths_of(offsets)] for level in zip(*lods))
+
+
 def concatenate(values: Sequence[Ragged]) -> Ragged:
     """The values' rows, and their sequences, one after another."""
-    levels = zip(*(value.lod for value in values))
-    lod = lod_from_lengths([length for own in level for length in lengths_of(own)] for level in levels)
-    return Ragged(torch.cat([value.data for value in values]), lod)
+    return Ragged(torch.cat([value.data for value in values]), joined_lod([value.lod for value in values]))
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
@@ -95,7 +100,8 @@ def tensors_in(value: Any) -> list[Tensor]:
 def describe(value: Any) -> str:
     """A value's dtype, shape and LoD, for error messages."""
     if isinstance(value, Tensor):
-        return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
+        elsewhere = " (its values are on parameter servers, not in this process)" if value.is_meta else ""
+        return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}{elsewhere}"
     if isinstance(value, Ragged):
         sizes = ", ".join(str(len(level) - 1) for level in value.lod)
         return describe(value.data) + (f" in {sizes} sequences" if sizes else "")

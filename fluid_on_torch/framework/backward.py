@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -37,7 +38,8 @@ class _Part:
 class _Sweep:
     """One backward pass, planned from the last op to the first and then appended to `block`.
 
-    An op that writes a name ends that name's gradient: what earlier ops read under it was another value.
+    As in Paddle, a gradient belongs to a name rather than to a value. An op that overwrites a variable replaces its
+    gradient only if it also differentiates that variable as an input; otherwise earlier ops see it, and add to it.
     """
 
     def __init__(self, block: Block, blocked: Iterable[str], sources: Iterable[str] | None = None) -> None:
@@ -52,6 +54,9 @@ class _Sweep:
         self.gradient_names: dict[str, str] = {}
         self.variables: dict[str, Variable] = {}
         self.renames: Counter[str] = Counter()
+        self.overwritten: set[str] = set()
+        """The names whose gradient has passed the op that wrote them."""
+        self.incremented: set[str] = set()
 
     def _downstream(self, names: set[str]) -> set[str]:
         for op in self.ops:
@@ -80,8 +85,16 @@ class _Sweep:
 
     def seed(self, name: str) -> Variable:
         """Declare the variable in which the gradient of a target starts."""
-        self.parts[name].append(_Part(self.gradient_name(name)))
+        self.start(name, self.gradient_name(name))
         return self.declare(name, self.gradient_name(name))
+
+    def start(self, name: str, gradient_name: str) -> None:
+        if name in self.blocked or self.block._var_recursive(name).stop_gradient:
+            warnings.warn(
+                f"no gradient flows back from {name}: it has stop_gradient or is in no_grad_set", stacklevel=4
+            )
+        else:
+            self.parts[name].append(_Part(gradient_name))
 
     def finish(self, name: str) -> str:
         """Name the terms of a variable's gradient, plan their sum, and return the name that holds it."""
@@ -102,28 +115,48 @@ class _Sweep:
         return total
 
     def differentiate(self, op: Operator) -> None:
-        if not any(name in self.parts for names in results(op).values() for name in names):
+        written = dict.fromkeys(name for names in results(op).values() for name in names if name in self.parts)
+        if not written:
             return
-        cotangents = {slot + GRAD: [self.finish(name) for name in names] for slot, names in results(op).items()}
-        cotangents = {slot: names for slot, names in cotangents.items() if set(names) - {EMPTY}}
-        operands, outputs = self.forward_ops.operands(op), {}
+        operands = self.forward_ops.operands(op)
+        if op.type == "increment":
+            self.incremented.update(written)
         if self.reached is not None and self.reached.isdisjoint(name for names in operands.values() for name in names):
             return
-        for slot, names in sorted(operands.items()):
-            wanted = [self.wants(name) for name in names]
-            if any(wanted) and self.forward_ops.differentiates(op, slot):
-                parts = [_Part("" if want else EMPTY, has_sparse_gradient(op, n)) for n, want in zip(names, wanted)]
-                outputs[slot + GRAD] = parts
-                for name, part in zip(names, parts):
-                    if not part.name:
-                        self.parts[name].append(part)
-        if outputs:
-            if not cotangents.keys().isdisjoint(operands):
-                raise NotImplementedError(f"{op.type}: derivatives beyond the second are not supported")
-            named = named_by_grad_op(op, operands)
-            if op.block is not self.block:  # Only what it names reaches a grad op from outside its block.
-                named |= {slot: list(names) for slot, names in operands.items() if names}
-            self.plan.append((op, named | cotangents, outputs))
+        sources = {
+            slot: names
+            for slot, names in sorted(operands.items())
+            if any(map(self.wants, names)) and self.forward_ops.differentiates(op, slot)
+        }
+        if not sources:
+            return
+        receivers = {name for names in sources.values() for name in names}
+        for name in sorted(self.overwritten & (receivers | written.keys())):
+            warnings.warn(
+                f"{name} is overwritten, and as in Paddle its earlier value gets the later one's gradient too. "
+                "Use a new variable for the true gradient",
+                stacklevel=4,
+            )
+        totals = {name: self.finish(name) for name in written}
+        cotangents = {slot + GRAD: [totals.get(name, EMPTY) for name in names] for slot, names in results(op).items()}
+        cotangents = {slot: names for slot, names in cotangents.items() if set(names) - {EMPTY}}
+        if not cotangents.keys().isdisjoint(operands):
+            raise NotImplementedError(f"{op.type}: derivatives beyond the second are not supported")
+        for name in written.keys() - receivers:
+            self.parts[name].append(_Part(totals[name]))
+            self.overwritten.add(name)
+        outputs = {slot + GRAD: [self.new_part(op, name) for name in names] for slot, names in sources.items()}
+        # Paddle's backward pass undoes an increment, so the value from before it is the one to use.
+        named = {slot: ns for slot, ns in named_by_grad_op(op, operands).items() if self.incremented.isdisjoint(ns)}
+        if op.block is not self.block:  # Only what it names reaches a grad op from outside its block.
+            named |= {slot: list(names) for slot, names in operands.items() if names}
+        self.plan.append((op, named | cotangents, outputs))
+
+    def new_part(self, op: Operator, name: str) -> _Part:
+        if not self.wants(name):
+            return _Part(EMPTY)
+        self.parts[name].append(_Part(sparse=has_sparse_gradient(op, name)))
+        return self.parts[name][-1]
 
     def run(self, callbacks: Sequence[Callback] = ()) -> dict[str, Variable]:
         """Append the pass, and return each variable's gradient by the variable's name."""
@@ -224,6 +257,6 @@ def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_s
         elif weight.shape != target.shape:
             raise ValueError(f"gradients: {weight.name} is {weight.shape}, but {target.name} is {target.shape}")
         else:
-            sweep.parts[target.name].append(_Part(weight.name))
+            sweep.start(target.name, weight.name)
     found = sweep.run()
     return [found.get(variable.name) for variable in inputs]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, TORCH, DTypeLike, VarType, var_type
 from fluid_on_torch.framework import mode, unique_name
@@ -53,14 +53,15 @@ def _declared(field: str, convert: Any) -> Any:
     return property(lambda self: self.__dict__[field], change)
 
 
-def _eager_only(name: str) -> Any:
-    def refuse(self: Variable, *args: Any, **kwargs: Any) -> None:
-        raise AssertionError(
-            f"{name}() needs a value, and {self.name} is a variable of a static Program: "
-            "fetch it with Executor.run, or work under fluid.dygraph.guard()"
-        )
+def _needs_a_value(variable: Variable, method: str) -> NoReturn:
+    raise AssertionError(
+        f"{method}() needs a value, and {variable.name} is a variable of a static Program: "
+        "fetch it with Executor.run, or work under fluid.dygraph.guard()"
+    )
 
-    return refuse
+
+def _eager_only(method: str) -> Any:
+    return lambda self, *args, **kwargs: _needs_a_value(self, method)
 
 
 class Variable(Value, metaclass=_AlsoEager):
@@ -182,12 +183,18 @@ class Variable(Value, metaclass=_AlsoEager):
     def __repr__(self) -> str:
         return self.to_string(True)
 
-    backward = _eager_only("backward")
+    def backward(self, backward_strategy: Any = None, retain_graph: bool = False) -> None:
+        """Only eager tensors can do this. A Program uses `append_backward`."""
+        _needs_a_value(self, "backward")
+
+    def set_value(self, value: Any) -> None:
+        """Only eager tensors can do this. A Program's values are in the Scope."""
+        _needs_a_value(self, "set_value")
+
     clear_gradient = _eager_only("clear_gradient")
     detach = _eager_only("detach")
     gradient = _eager_only("gradient")
     numpy = _eager_only("numpy")
-    set_value = _eager_only("set_value")
 
 
 class Parameter(Variable):

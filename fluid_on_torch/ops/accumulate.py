@@ -33,7 +33,7 @@ def add_all(X: list[Any]) -> Any:
         total = sum(dense[1:], dense[0])
         for part in sparse:
             total = total.index_add(0, part.rows, part.value)
-        return total
+        return total.clone() if total is dense[0] and len(X) > 1 else total  # Lowering counts on a new tensor.
     if sparse:
         rows, values, heights = zip(*sparse)
         return SparseRows(torch.cat(rows), torch.cat(values), heights[0]).merged()

@@ -12,7 +12,7 @@ from fluid_on_torch.ops import Ints, Meta, Shape, SparseRows, agree, axis_of, br
 from fluid_on_torch.ops.arguments import given_integers, resized
 from fluid_on_torch.ops.registry import LoDSource
 
-_UNLESS_ROWS_ARE_CUT = rows("X")._replace(unless=lambda attrs: attrs.get("axis", 0) == 0)
+_UNLESS_ROWS_ARE_CUT = rows("X")._replace(unless=lambda attrs: not attrs.get("axis"))
 
 
 def _common_shape(shapes: list[Shape], rule: str) -> Shape:

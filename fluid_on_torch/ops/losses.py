@@ -91,7 +91,9 @@ def nll_loss(
     labels = Label.reshape(X.shape[0], *X.shape[2:]).long()
     counted = labels != ignore_index
     try:
-        loss = F.nll_loss(X, labels, Weight, ignore_index=ignore_index, reduction=reduction.replace("mean", "sum"))
+        kind = reduction.replace("mean", "sum")
+        # torch's gradient for images needs contiguous operands.
+        loss = F.nll_loss(X.contiguous(), labels.contiguous(), Weight, ignore_index=ignore_index, reduction=kind)
     except IndexError:
         check_range(labels[counted], X.shape[1], "Label")
         raise

@@ -41,18 +41,44 @@ class DataParallel:
         self.reads = [op for op in ops if op.type == "read"]
         self.each: list[Operator] = []
         self.once: list[Operator] = []
+        self.after: list[Operator] = []
+        """What needs both a place's own values and the step's outcome, such as a metric built after `minimize`."""
+        self._divide([op for op in ops if op.type not in READER_OPS])
+        self.written_each, self.written_once, self.written_after = (
+            {name for op in part for name in op._writes()} for part in (self.each, self.once, self.after)
+        )
+        self.read_once, self.read_after = (
+            list(dict.fromkeys(name for op in part for name in op._reads())) for part in (self.once, self.after)
+        )
+
+    def _divide(self, ops: list[Operator]) -> None:
+        variables = self.program.global_block().vars
+        written = {name for op in ops for name in op._writes()}
+        varying = {name for name, variable in variables.items() if not (variable.persistable or name in written)}
         common: set[str] = set()
+        late: set[str] = set()
+        held: set[str] = set()
         for op in ops:
-            if op._is_optimize_op() or not common.isdisjoint(op._reads()):
+            reads, writes = set(op._reads()), set(op._writes())
+            if op._is_optimize_op() or (reads & common and not reads & varying):
+                if clash := reads & late or writes & held:
+                    raise NotImplementedError(
+                        f"on more than one place, a step can't go on from {min(clash)} to another update: it involves "
+                        "both a place's own data and an earlier update. Give each optimizer a Program, or use one place"
+                    )
                 self.once.append(op)
-                common.update(op._writes())
-            elif op.type not in READER_OPS:
+                common |= writes
+            elif reads & common or reads & late:
+                self.after.append(op)
+                late |= writes
+                varying |= writes
+                held |= reads
+            else:
                 self.each.append(op)
-                if op._is_backward_op():
-                    common.update(op._attrs.get("op_role_var", [])[1::2])
-        self.written_once = {name for op in self.once for name in op._writes()}
-        self.written_each = {name for op in self.each for name in op._writes()}
-        self.read_once = list(dict.fromkeys(name for op in self.once for name in op._reads()))
+                varying |= writes if reads & varying else set()
+                summed = set(op._attrs.get("op_role_var", [])[1::2] if op._is_backward_op() else ())
+                common |= summed
+                varying -= summed
 
     def _run(self, part: str, feed: Feed, fetched: Sequence[str], scope: Scope) -> Feed:
         block, ops = self.program.global_block(), getattr(self, part)
@@ -114,16 +140,22 @@ class DataParallel:
         """One step. Returns each fetched variable's value on every place."""
         feeds = self.feeds(feed)
         local = self.written_each | set(feeds[0])
-        self._give_own_state(local - self.written_once)
+        self._give_own_state((local | self.written_after) - self.written_once)
+        given = [name for name in self.read_after if name in local or name in self.written_once]
+        wanted = [*given, *(name for name in fetched if name not in self.written_after)]
         handed_over = [name for name in self.read_once if name in local]
-        asked = list(dict.fromkeys([*handed_over, *(name for name in fetched if name not in self.written_once)]))
+        asked = list(dict.fromkeys([*handed_over, *(name for name in wanted if name not in self.written_once)]))
         results = [self._run("each", own, asked, scope) for own, scope in zip(feeds, self.scopes)]
         for name in self.gradients.intersection(asked):
             total = Ragged(add_all([result[name].data for result in results]))
             for result in results:
                 result[name] = total
         if self.once:
-            late = [name for name in dict.fromkeys(fetched) if name in self.written_once]
+            late = [name for name in dict.fromkeys(wanted) if name in self.written_once]
             common = self._run("once", {name: results[0][name] for name in handed_over}, late, self.scopes[0])
             results = [result | common for result in results]
+        if self.after:
+            last = [name for name in dict.fromkeys(fetched) if name in self.written_after]
+            for result, scope in zip(results, self.scopes):
+                result |= self._run("after", {name: result[name] for name in given}, last, scope)
         return [[result[name] for result in results] for name in fetched]

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.tensors import LoDTensor
-from fluid_on_torch.core.values import LoD, TensorArray, lengths_of, lod_from_lengths, map_tensors
+from fluid_on_torch.core.values import LoD, TensorArray, map_tensors
+from fluid_on_torch.core.values import joined_lod as joined_lod
 from fluid_on_torch.runtime.scope import Scope
 
 
@@ -59,13 +60,6 @@ def array_or_empty(value: Any) -> Any:
 
 def lod_if_rows_kept(lod: LoD, value: Any) -> LoD:
     return lod if lod and isinstance(value, Tensor) and value.shape[:1] == (lod[-1][-1],) else ()
-
-
-def joined_lod(lods: list[LoD]) -> LoD:
-    """The sequences of several tensors one after the other, or no LoD unless all of them have as many levels."""
-    if any(len(lod) != len(lods[0]) for lod in lods):
-        return ()
-    return lod_from_lengths([size for offsets in level for size in lengths_of(offsets)] for level in zip(*lods))
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.errors import op_failure
-from fluid_on_torch.core.values import LoD, Ragged, describe, map_tensors
+from fluid_on_torch.core.values import LoD, Ragged, describe, joined_lod, map_tensors
 from fluid_on_torch.framework import mode
 from fluid_on_torch.framework.eager import autograd
 from fluid_on_torch.framework.eager.tensor import VarBase, wrap
@@ -164,6 +164,7 @@ _HELPERS = {
     "_failure": _failure,
     "_finish": finish,
     "_lod_if_rows_kept": _lod_if_rows_kept,
+    "_joined_lod": joined_lod,
     # An attribute may have the name of a builtin.
     **{f"_{builtin.__name__}": builtin for builtin in (type, int, bool, str, float, list, map, len)},
 }
@@ -213,6 +214,13 @@ def _output(definition: OpDef, name: str) -> list[str]:
         absent = f"not {given.name}" if given.many else f"{given.name} is None"
         lod = f"{given.name}{'[0]' * given.many}._lod"
         lines.append(f"_lod = () if {absent} else {lod}" if given.many or given.optional else f"_lod = {lod}")
+        if source.unless:
+            attrs = ", ".join(f"{key!r}: {keyword(definition, key)}" for key in definition.attributes)
+            lines.append(f"if _lod and _definition.lod_sources[{name!r}].unless({{{attrs}}}): _lod = ()")
+        if source.joins_rows:
+            lines.append(
+                f"if _lod and not axis and AxisTensor is None: _lod = _joined_lod([_x._lod for _x in {given.name}])"
+            )
         lod = f"_lod and _lod_if_rows_kept(_lod, {'_item' if slot.many else value})" if source.if_rows_kept else "_lod"
     if slot.many:
         item = "*_item" if slot.ragged else f"_item, {lod}"

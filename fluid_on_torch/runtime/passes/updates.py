@@ -32,6 +32,12 @@ def _state(step: Step) -> list[tuple[Node, Node | None]]:
     return [(step.inputs[a], step.outputs[b]) for a, b in step.definition.state.items() if step.inputs[a] is not None]
 
 
+def _may_give_a_view(step: Step) -> bool:
+    if step.type == "sum":
+        return len(step.inputs["X"]) == 1
+    return step.kernel is not primitives.own and step.forward is None
+
+
 class _Grouping:
     """Updates sink past the steps that don't depend on them, until a step with an effect or the end."""
 
@@ -58,16 +64,16 @@ class _Grouping:
     def protect_views(self, members: list[Step]) -> None:
         """Kernels may return views of their inputs, so copy what came from a state and is still to be read."""
         pending = [old for member in members for old, _ in _state(member)]
-        seen, inside = set(pending), set(members)
+        seen, states, inside = set(pending), set(pending), set(members)
         while pending:
             node = pending.pop()
-            later = [step for step in self.readers[node] if step not in self.ran and step not in inside]
+            later = [r for r in self.readers[node] if r not in self.ran and not (node in states and r in inside)]
             if later:
                 self.done.append(copy := derive(primitives.own, node))
                 for step in later:
                     step.rewire(lambda read: copy.outputs["Out"] if read is node else read)  # noqa: B023
             for step in self.readers[node]:
-                if step in self.ran and step.kernel is not primitives.own and step.forward is None:
+                if step in self.ran and _may_give_a_view(step):
                     fresh = [new for operand in step.outputs.values() for new in nodes_in(operand) if new not in seen]
                     seen.update(fresh)
                     pending += fresh
