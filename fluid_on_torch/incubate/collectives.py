@@ -53,7 +53,9 @@ class Group(NamedTuple):
     def nranks(self) -> int:
         return len(self.ranks)
 
-    world_size = nranks
+    @property
+    def world_size(self) -> int:
+        return len(self.ranks)
 
     def is_member(self) -> bool:
         return self.rank >= 0

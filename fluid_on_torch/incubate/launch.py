@@ -154,7 +154,8 @@ def run(members: Sequence[Member], command: Sequence[str], log_dir: str | None, 
         for member, log in zip(members, logs):
             if log:
                 log.parent.mkdir(parents=True, exist_ok=True)
-            output, environment = log and stack.enter_context(log.open("wb")), threads | os.environ | member.environment
+            output = stack.enter_context(log.open("wb")) if log else None
+            environment = threads | os.environ | member.environment
             processes.append(
                 subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
             )

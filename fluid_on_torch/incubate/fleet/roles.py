@@ -129,6 +129,8 @@ class RoleMakerBase:
     def _group(self, who: str) -> Group:
         """The "worker"s, the "server"s or "all". They meet at the first worker, or else at the first server."""
         workers, servers = self.get_trainer_endpoints(), self.get_pserver_endpoints()
+        if who not in ("all", own := "worker" if self.is_worker() else "server"):
+            raise ValueError(f"a {own} is in the groups {own!r} and 'all', not in {who!r}")
         if not servers:
             return groups.world() if workers or self.worker_num() > 1 else Group(0, ["worker 0"])
         names = [f"worker {index}" for index in range(self.worker_num() if who != "server" else 0)]

@@ -19,7 +19,9 @@ LOOKUPS = ("lookup_table", "lookup_table_v2")
 _ROLE = OpRole.RPC | OpRole.Optimize  # As updates, they run once for all places, and a test Program drops them.
 
 
-def _insert(block: Block, index: int, op_type: str, inputs: Any, outputs: Any, role: int = _ROLE, **attrs: Any) -> int:
+def _insert(
+    block: Block, index: int, op_type: str, inputs: Any, outputs: Any, role: int = _ROLE, /, **attrs: Any
+) -> int:
     """Insert an op, and return the index after it."""
     block._insert_op(index, op_type, inputs=inputs, outputs=outputs, attrs={"op_role": int(role), **attrs})
     return index + 1

@@ -90,6 +90,8 @@ def current_value(variable: Variable) -> Ragged:
     value = global_scope().value(variable.name)
     if value is None:
         raise InvalidArgumentError(f"{variable.name} has no value in this Scope: run the startup program first")
+    if isinstance(value, Tensor) and value.is_meta:
+        raise InvalidArgumentError(f"{variable.name} is on parameter servers: save it through fleet")
     if not isinstance(value, (Tensor, SparseRows)):
         raise InvalidArgumentError(f"{variable.name} holds {describe(value)}, which can't be saved")
     return Ragged(value, load_lod(name=variable.name, scope=global_scope()))

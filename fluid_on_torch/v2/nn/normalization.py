@@ -112,8 +112,8 @@ class SyncBatchNorm(_BatchNormBase):
     def forward(self, x: Value) -> Value:
         if not self.training or self._use_global_stats or ParallelEnv().nranks == 1:
             return super().forward(x)
-        slots = {"X": x, "Scale": self.weight, "Bias": self.bias, "Mean": self._mean, "Variance": self._variance}
-        settings = {"momentum": self._momentum, "epsilon": self._epsilon, "data_layout": self._data_format}
+        slots: Any = {"X": x, "Scale": self.weight, "Bias": self.bias, "Mean": self._mean, "Variance": self._variance}
+        settings: Any = {"momentum": self._momentum, "epsilon": self._epsilon, "data_layout": self._data_format}
         return emit("sync_batch_norm", into={"MeanOut": self._mean, "VarianceOut": self._variance}, **slots, **settings)
 
     @classmethod
