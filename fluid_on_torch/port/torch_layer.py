@@ -189,7 +189,8 @@ class TorchLayer(Layer):
         replaced, block = dict(replaced or {}), default_main_program().global_block()
         if strays := [key for key in replaced if key not in tensors]:
             raise ValueError(f"from_torch: the module has no {', '.join(strays)}; it has {', '.join(tensors)}")
-        weights, names = [], []
+        weights: list[_Weight] = []
+        names: list[Any] = []
         for key, tensor in tensors.items():
             old = replaced.get(key)
             if isinstance(old, str) and not mode.eager:

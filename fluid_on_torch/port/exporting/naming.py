@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+_RESERVED = ("self", "device", "torch", "nn", "F", "np", "Tensor", "Path", "Model", "load", "load_file")
 _WEIGHT_SUFFIX = re.compile(r"[._](w_\d+|weights?|w|scale)$")
 _RESULT_SUFFIX = re.compile(r"(\.\w+\.output\.\d+|\.output\.\d+)?\.tmp_\d+$")
 
@@ -39,22 +40,7 @@ class Names:
 
 def file_names() -> Names:
     """The namespace of a generated file's functions and local variables."""
-    return Names(
-        [
-            *dir(builtins),
-            "self",
-            "device",
-            "torch",
-            "nn",
-            "F",
-            "np",
-            "Tensor",
-            "Path",
-            "Model",
-            "load",
-            "load_file",
-        ]
-    )
+    return Names([*dir(builtins), *_RESERVED])
 
 
 def layer_hint(weight_name: str) -> str:
