@@ -114,7 +114,7 @@ class Static:
             read = {name for op in block.ops if not _role(op) & _OPTIMIZE for name in op.input_arg_names}
             kept = sorted(read - self._weights_seen) if names or self._trains(program) else []
             session.keep_weights({name: _stored(scope, name) for name in kept if _is_weight(block, name)})
-        feeds = {"feeds": session.named(self._feeds(given.get("feed")))} if session.deep_steps and names else {}
+        feeds: Any = {"feeds": session.named(self._feeds(given.get("feed")))} if session.deep_steps and names else {}
         if self._wants_details(program, given, fetched):
             results = self._run_in_detail(original, dict(given), program, scope, names)
         else:
@@ -193,7 +193,7 @@ class Static:
             kind = "gradient" if _role(op) & _BACKWARD or "@GRAD" in name else "op"
             kind = "update" if _role(op) & _OPTIMIZE and kind == "op" else kind
             reads = [sources[item] for item in op.input_arg_names if item in sources and kind != "gradient"]
-            detail = {"kind": kind, "name": name}
+            detail: dict[str, Any] = {"kind": kind, "name": name}
             if old is not None and old.shape == array.shape and old.dtype.kind == "f":
                 detail.update(kind="update", changes=float(abs(old).max()))
                 # Of what an optimizer reads, only the learning rate has not been seen already.
