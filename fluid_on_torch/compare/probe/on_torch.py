@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
-
-import fluid_on_torch
 
 from .pinning import RANDOM_OPS
 from .session import Session
@@ -15,7 +14,7 @@ from .session import Session
 
 def attach(session: Session, when_imported: Callable[..., None]) -> None:
     """Nothing is imported early, since the script's first import settles the dialect."""
-    session.write("about", engine=f"fluid_on_torch {fluid_on_torch.__version__}")
+    session.write("about", engine=f"fluid_on_torch {sys.modules['fluid_on_torch'].__version__}")
 
     @functools.cache
     def eager() -> Any:
