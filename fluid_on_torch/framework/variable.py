@@ -68,6 +68,8 @@ class Variable(Value, metaclass=_AlsoEager):
     """A named value in a Block, with its declared shape (-1 where unknown), dtype and LoD level."""
 
     is_parameter = False
+    _gradient_bounds: tuple[float, float] | None = None
+    """In a sub-block, the error clip that an optimizer has put into force."""
 
     def __init__(
         self,

@@ -16,7 +16,9 @@ from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.values import SparseRows, map_tensors
 from fluid_on_torch.framework import OpRole, Parameter, default_main_program, emit, mode
 from fluid_on_torch.framework.eager.tensor import wrap
+from fluid_on_torch.framework.gradient_ops import READS
 from fluid_on_torch.framework.labels import name_scope
+from fluid_on_torch.framework.variable import GRAD
 
 __all__ = [
     "ErrorClipByValue",
@@ -50,8 +52,24 @@ class ErrorClipByValue(BaseErrorClipAttr):
         block.append_op(type="clip", inputs={"X": grad_name}, outputs={"Out": grad_name}, attrs=attrs)
 
 
+def _clip_errors_inside(op: Any) -> None:
+    """An op with blocks is differentiated whole, so its variables carry their bounds instead of getting a `clip` op."""
+    for block in op._sub_blocks():
+        for name, variable in block.vars.items():
+            if (clip := variable.error_clip) is not None:
+                if type(clip) is not ErrorClipByValue:
+                    raise TypeError(f"inside control flow, the error_clip of {name} must be an ErrorClipByValue")
+                variable._gradient_bounds = clip.min, clip.max
+        for inner in block.ops:
+            _clip_errors_inside(inner)
+
+
 def error_clip_callback(block: Any, context: dict[str, str]) -> None:
     """After each grad op, clip the gradients that it completes. `context` names each gradient's variable."""
+    if READS + GRAD in block.ops[-1]._outputs:
+        for op in (op for outer in block._lineage() for op in outer.ops):
+            if op._identity == block.ops[-1]._forward_identity:
+                _clip_errors_inside(op)
     for name in block.ops[-1].output_arg_names:
         clip = block._var_recursive(context[name]).error_clip if name in context else None
         if clip is not None:

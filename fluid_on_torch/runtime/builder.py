@@ -82,7 +82,8 @@ class Builder:
             node = self.new_input(name) if self.closed else self.load(name, optional)
             if node.variable is not None and node.variable.type == VarType.LOD_TENSOR_ARRAY:
                 node = self.add(derive(primitives.array_or_empty, node))
-            self.current[name] = self.cut_if_stopped(node)
+            # Whether an outer variable gets a gradient was settled when the grad op was built, whatever it says now.
+            self.current[name] = self.guard_gradient(node) if name in self.block.vars else node
         return self.current[name]
 
     def load(self, name: str, optional: bool) -> Node:
@@ -100,10 +101,13 @@ class Builder:
         node = Node(name, lod=lod, variable=variable, home=name)
         return self.add(Step(primitives.load, {}, {"Out": node}, keywords, ("scope",)))
 
-    def cut_if_stopped(self, node: Node) -> Node:
-        """A closed graph is differentiated whole, so it must honour `stop_gradient` itself."""
-        if self.closed and node.variable is not None and node.variable.stop_gradient:
-            return self.add(derive(primitives.untrack, node))
+    def guard_gradient(self, node: Node) -> Node:
+        """A closed graph is differentiated whole, so it must honour `stop_gradient` and error clips itself."""
+        if self.closed and node.variable is not None:
+            if node.variable.stop_gradient:
+                return self.add(derive(primitives.untrack, node))
+            if node.variable._gradient_bounds:
+                return self.add(derive(primitives.clip_gradient, node, bounds=node.variable._gradient_bounds))
         return node
 
     def write(self, name: str, node: Node) -> None:
@@ -111,7 +115,7 @@ class Builder:
             operands = {"Into": self.coalesced[name], "X": node}
             result = Node(name, lod=node.lod, variable=node.variable)
             node = self.add(Step(primitives.write_into, operands, {"Out": result}, effect=True, op=self.reader))
-        self.current[name] = self.cut_if_stopped(node)
+        self.current[name] = self.guard_gradient(node)
         if not self.closed and node.variable is not None and node.variable.persistable:
             self.unsaved[name] = None
 

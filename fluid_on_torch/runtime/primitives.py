@@ -85,6 +85,14 @@ def untrack(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else map_tensors(Tensor.detach, value)
 
 
+def clip_gradient(value: Any, *, bounds: tuple[float, float]) -> Any:
+    """The same value, whose gradient is held within `bounds` on its way back."""
+    if isinstance(value, Tensor) and value.requires_grad:
+        value = value.view_as(value)
+        value.register_hook(lambda gradient: None if gradient is None else gradient.clamp(*bounds))
+    return value
+
+
 def random_state(*after: Any, device: torch.device) -> Tensor:
     """The state of the generator. It takes a random op's inputs only so that it stays beside that op."""
     return torch.get_rng_state() if device.type == "cpu" else torch.cuda.get_rng_state(device)

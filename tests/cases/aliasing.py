@@ -42,6 +42,31 @@ def gradient_is_a_view_of_another_weight(fluid, w):
     fluid.optimizer.SGD(0.3).apply_gradients([(w, fluid.layers.assign(other)), (other, fluid.layers.assign(w))])
 
 
+def error_clip_in_a_loop(fluid, w):
+    layers, rnn = fluid.layers, fluid.layers.StaticRNN()
+    steps = layers.stack([fluid.default_main_program().global_block().var("x")] * 2)
+    with rnn.step():
+        hidden = layers.mul(rnn.step_input(steps), w)
+        hidden._set_error_clip(fluid.clip.ErrorClipByValue(0.05))
+        rnn.step_output(layers.square(hidden))
+    fluid.optimizer.SGD(0.5).minimize(layers.mean(rnn()))
+
+
+def frozen_after_minimize(fluid, w):
+    layers = fluid.layers
+    fluid.optimizer.SGD(0.1).minimize(energy(fluid, layers.cond(layers.mean(w) > -9, lambda: w * 2, lambda: w * 3)))
+    w.stop_gradient = True
+
+
+def bias_fed_with_another_rank(fluid):
+    layers, column = fluid.layers, np.random.randn(2, 1).astype("float32")
+    x, bias = fluid.data("x", [2, 2]), layers.data("bias", [2], append_batch_size=False)
+    total = layers.elementwise_add(layers.mul(x, x), bias, axis=1)
+    return {
+        "total": fluid.Executor(fluid.CPUPlace()).run(None, {"x": np.dot(column, column.T), "bias": column}, [total])
+    }
+
+
 def trained(fluid, build):
     fluid.data("x", [None, 3])
     w, executor = weight(fluid, "w"), fluid.Executor(fluid.CPUPlace())
@@ -73,10 +98,13 @@ BUILDS = [
     used_on_both_sides_of_an_update,
     incremented,
     stopped_loss,
+    error_clip_in_a_loop,
+    frozen_after_minimize,
     gradient_is_a_view_of_another_weight,
 ]
 CASES = [
     *(Scenario(trained, build.__name__, build=build.__name__) for build in BUILDS),
+    Scenario(bias_fed_with_another_rank),
     Scenario(metric_built_after_a_parallel_update),
     *(Scenario(drawn, str(seed), rtol=1e-3, atol=1e-4, seed=seed) for seed in SEEDS),
 ]

@@ -25,11 +25,22 @@ def _same_vector(bias: Node, size: int) -> bool:
     return bias.variable is not None and bias.variable.shape == (size,)
 
 
+def _adds_to_columns(add: Step, last_axis: int) -> bool:
+    """Whether Y goes along the last axis. Only a weight is trusted to have the rank that it declares."""
+    bias, axis = add.inputs["Y"], add.attr("axis")
+    if rank(bias) != 1:
+        return False
+    source = bias.variable
+    if source.op is not None and source.op.type == "cast":  # Mixed precision puts one after each weight.
+        source = source.op._variable(source.op.input("X")[0])
+    return axis == -1 or (axis == last_axis and source.persistable)
+
+
 def _fuse_bias(chains: Chains, add: Step) -> None:
     bias, axis = add.inputs["Y"], add.attr("axis")
     if (product := chains.feeding(add, add.inputs["X"], "mul")) and rank(product.inputs["Y"]) == 2:
         leading = product.attr("x_num_col_dims")
-        if rank(bias) == 1 and axis in (-1, leading):
+        if _adds_to_columns(add, leading):
             replace(add, product, dense, product.inputs | {"Bias": bias}, leading=leading)
     elif (conv := chains.feeding(add, add.inputs["X"], *CONVOLUTIONS)) and conv.inputs["Bias"] is None:
         filters = conv.inputs["Filter"].variable
@@ -51,7 +62,7 @@ def summed_products(xs: list[Tensor], weights: list[Tensor], bias: Tensor) -> Te
 
 def _fuse_products(chains: Chains, add: Step) -> None:
     total = chains.feeding(add, add.inputs["X"], "sum")
-    if total and rank(add.inputs["Y"]) == 1 and add.attr("axis") in (-1, 1):
+    if total and _adds_to_columns(add, 1):
         found = [chains.feeding(total, part, "mul") for part in total.inputs["X"]]
         products = [p for p in found if p and rank(p.inputs["Y"]) == 2 and p.attr("x_num_col_dims") == 1]
         if len(products) == len(found):
