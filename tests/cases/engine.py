@@ -1,7 +1,7 @@
 """Whole programs: data parallelism, two optimizers in one program, cloning for test."""
 
 import numpy as np
-from casebook import Scenario
+from casebook import Case, Lod, Scenario, floats
 
 
 def classifier(fluid, sparse=False):
@@ -57,6 +57,8 @@ def cloned_after_minimize(fluid):
 
 
 CASES = [
+    Case("sum", "dense", X=[floats(3, 2), floats(3, 2), floats(3, 2)]),
+    Case("sum", "sequences", X=[Lod(floats(3, 2), [1, 2]), floats(3, 2)]),
     Scenario(data_parallel, "dense", sparse=False, scale="CoeffNumDevice"),
     Scenario(data_parallel, "sparse_unscaled", sparse=True, scale="One"),
     Scenario(two_optimizers),
