@@ -103,3 +103,16 @@ def test_compile_without_a_compiler_warns_and_runs(monkeypatch):
         losses = train(monkeypatch, True)[0]
     native._has_compiler.cache_clear()
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_weight_decay_is_one_call(sparse):
+    ids = fluid.data("ids", [None], "int64")
+    table = fluid.ParamAttr("table", fluid.initializer.Constant(2))
+    loss = layers.reduce_sum(fluid.embedding(ids, [3, 1], is_sparse=sparse, param_attr=table))
+    fluid.optimizer.SGD(1.0, regularization=fluid.regularizer.L2Decay(0.25)).minimize(loss)
+    executor = fluid.Executor(fluid.CPUPlace())
+    executor.run(fluid.default_startup_program())
+    (after,) = executor.run(feed={"ids": np.array([0, 0, 2])}, fetch_list=["table"])
+    assert after.ravel().tolist() == [-0.5, 1.5, 0.5]
+    assert "decayed" in source_of(fluid.default_main_program())

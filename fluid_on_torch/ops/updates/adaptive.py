@@ -143,10 +143,13 @@ def rmsprop(
     for batch in batches(Param, Grad, states, [rates], masters, SkipUpdate):
         params, grads, (moments, squares, *optional), (rate,), _ = batch
         blend_squares_(squares, grads, decay)
-        for means in optional:
+        if optional:
+            (means,) = optional
             blend_(means, grads, decay)
-            squares = list(torch._foreach_addcmul(squares, means, means, value=-1))
-        spreads = torch._foreach_add(squares, epsilon)
+            spreads = torch._foreach_addcmul(squares, means, means, value=-1)
+            torch._foreach_add_(spreads, epsilon)
+        else:
+            spreads = torch._foreach_add(squares, epsilon)
         torch._foreach_sqrt_(spreads)
         torch._foreach_mul_(moments, momentum)
         torch._foreach_addcdiv_(moments, grads, spreads, value=rate)

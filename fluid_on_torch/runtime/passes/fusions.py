@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.dtypes import torch_dtype
+from fluid_on_torch.framework import Parameter
+from fluid_on_torch.ops.accumulate import add_all
 from fluid_on_torch.ops.gemm import add_product, affine
 from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
@@ -81,7 +84,28 @@ def _pool_before_relu(chains: Chains, pool: Step) -> None:
         replace(pool, pool, pool_then_relu, relu.inputs, **pool.keywords)
 
 
-_FUSIONS = (("elementwise_add", _fuse_bias), ("elementwise_add", _fuse_products), ("pool2d", _pool_before_relu))
+def decayed(grad: Any, weight: Tensor, *, rate: float) -> Any:
+    """grad + rate * weight, with no temporary of the weight's size."""
+    if isinstance(grad, Tensor) and grad.shape == weight.shape:
+        return torch.add(grad, weight, alpha=rate)
+    return add_all([grad, weight * rate])
+
+
+def _fuse_decay(chains: Chains, total: Step) -> None:
+    parts = total.inputs["X"]
+    term = chains.feeding(total, parts[1], "scale") if len(parts) == 2 else None
+    if term and term.inputs["ScaleTensor"] is None and not term.attr("bias"):
+        weight = term.inputs["X"].variable
+        if isinstance(weight, Parameter) and torch_dtype(weight.dtype).is_floating_point:
+            replace(total, total, decayed, {"Grad": parts[0], "Param": term.inputs["X"]}, rate=term.attr("scale"))
+
+
+_FUSIONS = (
+    ("elementwise_add", _fuse_bias),
+    ("elementwise_add", _fuse_products),
+    ("pool2d", _pool_before_relu),
+    ("sum", _fuse_decay),
+)
 
 
 def fuse_chains(steps: list[Step]) -> list[Step]:
