@@ -76,6 +76,8 @@ def _register_lookup(op_type: str, ids_are_a_column: bool) -> None:
         table_names: Strings = (),
     ) -> Tensor:
         """The rows of W at Ids. The attributes after `is_sparse` tell a distributed transpiler how to split W."""
+        if epmap and remote_prefetch:
+            raise NotImplementedError("a table on the servers of `epmap` needs the distributed_lookup_table op")
         if ids_are_a_column and Ids.shape[-1] != 1:
             _column_rows_shape(W, Ids)
         return look_up(W, Ids.squeeze(-1) if ids_are_a_column else Ids, padding_idx, is_sparse)

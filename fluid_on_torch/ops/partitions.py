@@ -42,6 +42,8 @@ def split_selected_rows(X: Any, *, height_sections: Longs = ()) -> list[Any]:
 @op("split_ids", **_DECLARED)
 def split_ids(Ids: list[Any], *, operator: Any) -> list[Any]:
     """For each of the n outputs, the distinct ids [k, 1] or the sparse rows whose remainder by n is its index."""
+    if operator is None:
+        raise NotImplementedError("it works in static Programs only, where its outputs can be counted")
     count, first = len(operator.output("Out")), Ids[0]
     if isinstance(first, SparseRows):
         masks = (first.rows % count == index for index in range(count))
