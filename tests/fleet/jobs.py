@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import pkgutil
 import traceback
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import numpy as np
 import torch
 
 import fluid_on_torch
+from fluid_on_torch import ops
 from fluid_on_torch.core.peers.job import free_ports
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["pytest", "hypothesis", "fluid_on_torch.incubate.fleet.unified"])
+_kernels = [module.name for module in pkgutil.walk_packages(ops.__path__, "fluid_on_torch.ops.")]
+_fleets = [f"fluid_on_torch.incubate.{name}" for name in ("collectives", "fleet.pslib", "fleet.unified")]
+_context.set_forkserver_preload(["pytest", "hypothesis.strategies", *_fleets, *_kernels])
 
 
 def endpoints(count):
