@@ -69,5 +69,5 @@ def op_failure(op_type: str, error: Exception, operands: list[str], origin: Orig
     if origin:
         lines += [f"The {op_type} op was built at:", format_origin(origin)]
     failure = (UnsupportedError if isinstance(error, NotImplementedError) else InvalidArgumentError)("\n".join(lines))
-    failure.failed_op = op_type  # type: ignore[attr-defined]
+    failure.failed_op = op_type  # type: ignore[union-attr]
     return failure

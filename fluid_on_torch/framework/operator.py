@@ -296,7 +296,7 @@ class Operator:
 
     def _sub_blocks(self) -> list[Block]:
         """The blocks that this op runs."""
-        found = []
+        found: list[Block] = []
         for name, kind in self._attr_types.items():
             if kind in (AttrType.BLOCK, AttrType.BLOCKS) and name in self._attrs:
                 found += [self._attrs[name]] if kind == AttrType.BLOCK else self._attrs[name]

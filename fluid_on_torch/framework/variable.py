@@ -211,7 +211,8 @@ class Parameter(Variable):
             raise ValueError(
                 f"the parameter {kwargs.get('name')} needs a dtype and a fully known shape, got {dtype} and {shape}"
             )
-        super().__init__(block, type, shape=shape, dtype=dtype, **kwargs | {"persistable": True})
+        kwargs["persistable"] = True
+        super().__init__(block, type, shape=shape, dtype=dtype, **kwargs)
         self.trainable = kwargs.get("trainable", True)
         self.optimize_attr = kwargs.get("optimize_attr", {"learning_rate": 1.0})
         self.regularizer = kwargs.get("regularizer")

@@ -135,13 +135,21 @@ class DetectionMAP(Evaluator):
         super().__init__("map_eval")
         columns = [layers.cast(column, gt_box.dtype) for column in (gt_label, gt_difficult) if column is not None]
         truth = layers.concat([*columns, gt_box], axis=1)
-        arguments: Any = (input, truth, class_num, background_label, overlap_threshold, evaluate_difficult)
-        self.cur_map = detection_map(*arguments, ap_version=ap_version)
+        settings: dict[str, Any] = {
+            "class_num": class_num,
+            "background_label": background_label,
+            "overlap_threshold": overlap_threshold,
+            "evaluate_difficult": evaluate_difficult,
+            "ap_version": ap_version,
+        }
+        self.cur_map = detection_map(input, truth, **settings)
         kinds = {"pos_count": "int32", "true_pos": "float32", "false_pos": "float32"}
         counts = [self._create_state(f"accum_{kind}", dtype, None) for kind, dtype in kinds.items()]
         self.has_state = self._create_state("has_state", "int32", [1])
         self.helper.set_variable_initializer(self.has_state, Constant(0))
-        self.accum_map = detection_map(*arguments, self.has_state, counts, counts, ap_version)
+        self.accum_map = detection_map(
+            input, truth, has_state=self.has_state, input_states=counts, out_states=counts, **settings
+        )
         layers.fill_constant([1], "int32", 1, out=self.has_state)
 
     def get_map_var(self) -> tuple[Value, Value]:

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
-from fluid_on_torch.framework import Value, emit, mode
+from fluid_on_torch.framework import Value, mode
 from fluid_on_torch.framework.checks import FLOATS, FLOATS_32_64, check_type, check_variable_and_dtype
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import ConstantInitializer, NormalInitializer
@@ -50,11 +50,6 @@ def _unnamed(helper: LayerHelper, x: Value, result: str, *statistics: str) -> di
     """Output variables for the layers whose outputs Paddle does not name after them."""
     slots = () if mode.eager else (*statistics, result)
     return {slot: helper.create_variable(dtype=x.dtype, stop_gradient=slot != result) for slot in slots}
-
-
-def _source(x: Value, in_place: bool) -> Value:
-    """What an op reads. If it overwrites `x`, that is a copy, since its gradient needs the old value."""
-    return emit("assign", X=x) if in_place and not mode.eager else x
 
 
 def _batch_norm(
@@ -104,8 +99,8 @@ def batch_norm(
     check_variable_and_dtype(input, "input", FLOATS, "batch_norm")
     out = _batch_norm(
         helper,
-        _source(input, in_place),
-        input if in_place and not mode.eager else None,
+        input,
+        input if in_place and is_test and not mode.eager else None,  # Training needs the old value for its gradient.
         (moving_mean_name, moving_variance_name),
         do_model_average_for_mean_and_var,
         momentum,
@@ -248,7 +243,7 @@ def data_norm(
     out = helper.emit(
         "data_norm",
         into=_unnamed(helper, input, "Y", "Means", "Scales") | ({"Y": input} if in_place and not mode.eager else {}),
-        X=_source(input, in_place),
+        X=input,
         BatchSize=parameter("batch_size", given.get("batch_size", 1e4)),
         BatchSum=parameter("batch_sum", given.get("batch_sum", 0.0)),
         BatchSquareSum=parameter("batch_square_sum", given.get("batch_square", 1e4)),

@@ -65,7 +65,7 @@ def infer(definition: OpDef, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
         results = _by_rule(definition, definition.shape, inputs, attrs)
     dtype = TORCH.get(attrs.get("dtype", -1)) if "dtype" in definition.attributes else None
     dtype = dtype or next((_as_list(value)[0].dtype for value in inputs.values() if value), None)
-    outputs = {}
+    outputs: dict[str, list[Any]] = {}
     for name, result in results.items():
         slot, source = definition.all_outputs[name], definition.lod_sources.get(name)
         shared = _as_list(inputs[source.slot])[0] if source and inputs[source.slot] else None

@@ -92,8 +92,8 @@ class VectorJacobianProduct:
             watched = []
             for index, position in self.targets:
                 holder, key = (operands, index) if position is None else (operands[index], position)
-                holder[key] = map_tensors(watch, holder[key])
-                watched.append(holder[key].data if isinstance(holder[key], Ragged) else holder[key])
+                holder[key] = value = map_tensors(watch, holder[key])
+                watched.append(value.data if isinstance(value, Ragged) else value)
             outputs = self._replay(operands, state, supplied)
             outputs = outputs if len(cotangents) > 1 else [outputs]
             found = backpropagate(outputs, cotangents, watched, sparse=self.sparse, keep=nested)

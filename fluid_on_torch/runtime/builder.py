@@ -276,7 +276,8 @@ class Builder:
         for slot, operand in inputs.items():
             if op._inputs.get(slot):
                 inputs[slot] = like(operand, [self.read(name) for name in op._inputs[slot]])
-        outputs, targets, sparse = {}, [], []
+        targets: list[tuple[int, int | None]] = []
+        outputs, sparse = {}, []
         for index, (slot, operand) in enumerate(inputs.items()):
             nodes = [self.new_node(name) for name in op._outputs.get(slot + GRAD, ())]
             outputs[slot + GRAD] = like(operand, nodes)

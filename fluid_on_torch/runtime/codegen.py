@@ -69,7 +69,7 @@ class Compiled:
             self._sources[node] = result
             return
         for index, part in enumerate((node, node.lod)):
-            if part in self._used:
+            if part is not None and part in self._used:
                 self._sources[part] = self._call(operator.getitem, (result, index), name=node.name)
 
     def _argument(self, node: Node, ragged: bool) -> Any:

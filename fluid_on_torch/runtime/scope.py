@@ -61,7 +61,7 @@ class ScopeVariable:
         elif (isinstance(value, SparseRows) and isinstance(holder, SelectedRows)) or (
             isinstance(value, TensorArray) and isinstance(holder, LoDTensorArray)
         ):
-            holder.assign(value)
+            holder.assign(value)  # type: ignore[arg-type]
         elif isinstance(holder, SelectedRows) and holder.value() is None and hasattr(value, "dtype"):
             holder.get_tensor().assign(value)  # An initializer fills the values, and leaves the rows to be named later.
         elif value is not None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -46,12 +48,14 @@ class Group:
         """The size of all that this rank has handed to collectives."""
         self._nccl: Any = None
         self._splits = 0
+        self._process, self._busy = os.getpid(), False
         if self.size > 1:
             with self._naming_the_absent():
                 if absent := self._absent("joined", job.timeout()):
                     self._linger()
                     raise PeerError(f"{absent} did not join the job {job.waited()}")
                 self._gloo = meeting.connect(distributed.PrefixStore("gloo", store), rank, self.size, own_address)
+            _connected.add(self)
             self.barrier()
 
     @classmethod
@@ -118,6 +122,7 @@ class Group:
     def _run(self, tensor: Tensor, start: Callable[[Any], Any]) -> None:
         self.bytes_given += tensor.nbytes
         with self._naming_the_absent():
+            self._busy = True
             work = start(self._backend(tensor))
             while not (tensor.is_cuda or work.is_completed()):
                 with contextlib.suppress(RuntimeError):  # Short waits let signals and alarms through.
@@ -125,6 +130,12 @@ class Group:
                 if not work.is_completed() and self._is_alarmed():
                     raise RuntimeError("another rank has lost a peer")
             work.wait()
+            self._busy = False
+
+    def _close(self) -> None:
+        """End gloo's threads, unless one still waits for a lost peer."""
+        if self._process == os.getpid() and not self._busy:
+            del self._gloo
 
     # Collectives
 
@@ -219,6 +230,16 @@ class Group:
     def broadcast_all(self, tensors: Sequence[Tensor], root: int = 0) -> list[Tensor]:
         """The root's tensors, in buckets."""
         return self._in_buckets(tensors, BUCKET_BYTES, lambda flat: self._broadcast_in_place(flat, root))
+
+
+_connected: weakref.WeakSet[Group] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """A gloo thread that frees its last tensor while Python is shutting down aborts the process."""
+    for group in list(_connected):
+        group._close()
 
 
 def _copy(tensor: Tensor) -> Tensor:

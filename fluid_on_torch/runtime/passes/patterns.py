@@ -27,7 +27,7 @@ class Chains:
     def feeding(self, reader: Step, node: Node | None, *types: str) -> Step | None:
         """The step that gives `node`, if it is of one of these types and only `reader` reads anything from it."""
         step = node and node.producer
-        if not step or step.type not in types or self.span.get(step) != self.span.get(reader):
+        if not node or not step or step.type not in types or self.span.get(step) != self.span.get(reader):
             return None
         return step if self.reads[node] == 1 == sum(self.reads[output] for output in step.writes()) else None
 
