@@ -170,3 +170,8 @@ def test_a_dialect_sets_the_mode_the_methods_and_the_scalars(api, printed, tmp_p
     )
     command = [sys.executable, "-m", "fluid_on_torch", "run", "--api", api, str(script)]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == printed
+
+
+def test_scripts_that_also_serve_paddle_3_take_their_older_branch():
+    assert not paddle.framework.in_pir_mode() and not paddle.base.framework.use_pir_api()
+    assert paddle.framework.in_dynamic_or_pir_mode() == paddle.in_dynamic_mode()

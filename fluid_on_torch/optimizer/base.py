@@ -443,6 +443,9 @@ class Optimizer:
         )
         return self.apply_optimize(loss, startup_program=startup_program, params_grads=pairs), pairs
 
+    _plain_minimize: Any = minimize
+    """A `minimize` that does nothing else. A wrapper that skips any other one warns."""
+
     # Dygraph mode
 
     def clear_gradients(self) -> None:

@@ -1,4 +1,7 @@
-"""Paddle 2.3's switches between its two dygraph engines. Here there is one, which counts as the newer."""
+"""Paddle 2's switches between its engines.
+
+The one dygraph engine here counts as the newer of 2.3's two. Programs are never in PIR, the form of Paddle 3.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,10 @@ def parse_arg_and_kwargs(function: Any) -> tuple[list[str], dict[str, Any]]:
 
 
 def _in_legacy_dygraph() -> bool:
+    return False
+
+
+def in_pir_mode() -> bool:
     return False
 
 

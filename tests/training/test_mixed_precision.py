@@ -191,3 +191,14 @@ def test_the_examples_print_what_the_page_says(page, capsys):
     for example in examples:
         exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", "".join(examples)) != []
+
+
+def test_only_a_minimize_of_the_users_own_is_reported_as_skipped(recwarn):
+    class Logged(fluid.optimizer.SGD):
+        def minimize(self, *args, **kwargs):
+            raise AssertionError("mixed precision does not call this")
+
+    mixed_precision.decorate(paddle.optimizer.AdamW(0.1)).minimize(classifier())
+    assert not recwarn
+    with fluid.program_guard(fluid.Program(), fluid.Program()), pytest.warns(UserWarning, match="not Logged.minimize"):
+        mixed_precision.decorate(Logged(0.1)).minimize(classifier())

@@ -6,6 +6,7 @@ _OTHER_PLACES = "v2.settings:" + ",".join(
 )
 _MODE = "framework.mode:in_dygraph_mode as in_dynamic_mode"
 _NOT_STATIC = "framework.mode:in_dygraph_mode as _non_static_mode"
+_PIR = ["v2.engines:in_pir_mode,in_pir_mode as use_pir_api", "framework.mode:in_dygraph_mode as in_dynamic_or_pir_mode"]
 _DEFAULT_DTYPE = "v2.settings:get_default_dtype,set_default_dtype"
 _OTHER_DEVICES = ",".join(
     f"is_compiled_with_other_device as is_compiled_with_{kind}"
@@ -48,10 +49,18 @@ ROWS = {
     "paddle.fluid.framework": [
         "v2.engines:_disable_legacy_dygraph,_enable_legacy_dygraph,_in_eager_without_dygraph_check,_in_legacy_dygraph,"
         "_test_eager_guard",
-        _NOT_STATIC,
+        *(_NOT_STATIC, *_PIR),
     ],
     "paddle.framework.random": ["v2.settings:_manual_program_seed,seed"],
-    "paddle.framework": [*_COMMON, "paddle.fluid.core:. as core", "framework.mode:in_dygraph_mode"],
+    "paddle.framework": [
+        "core.flags:get_flags,set_flags",
+        "core.dtypes:var_type as convert_np_dtype_to_dtype_",
+        "framework:Block,Parameter,Program,in_dygraph_mode",
+        "layers.helper:LayerHelper",
+        "paddle.fluid.core:. as core",
+        "v2.settings:disable_static,enable_static",
+        *(*_COMMON, *_PIR),
+    ],
     "paddle.incubate.optimizer": ["optimizer:LarsMomentumOptimizer,PipelineOptimizer,RecomputeOptimizer"],
     "paddle.io": ["v2.io"],
     "paddle.io.dataloader": ["v2.io"],

@@ -11,7 +11,7 @@ from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists
 from fluid_on_torch.contrib.mixed_precision.scaling import check_finite_and_unscale, update_loss_scaling
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import default_main_program, emit, program_guard, unique_name
-from fluid_on_torch.optimizer.base import Optimizer, Pairs, is_first_dialect, static_only
+from fluid_on_torch.optimizer.base import Pairs, is_first_dialect, static_only
 
 __all__ = ["decorate"]
 
@@ -141,7 +141,7 @@ class OptimizerWithMixedPrecision:
     ) -> tuple[list[Any], Pairs]:
         """`backward` and then `apply_optimize`."""
         inner = type(self._optimizer)
-        if getattr(inner, "minimize", None) is not Optimizer.minimize:
+        if getattr(inner, "minimize", None) is not getattr(inner, "_plain_minimize", None):
             message = f"as in Paddle, mixed precision calls backward and apply_gradients, not {inner.__name__}.minimize"
             warnings.warn(message, stacklevel=2)
         pairs = self.backward(loss, startup_program, parameter_list, no_grad_set)

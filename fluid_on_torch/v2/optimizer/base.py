@@ -153,6 +153,8 @@ class Optimizer(base.Optimizer):
             loss, startup_program, parameter_list if parameters is None else parameters, no_grad_set
         )
 
+    _plain_minimize = minimize
+
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Make the gradients zeros, or else drop them."""
         base._dygraph_only("clear_grad")

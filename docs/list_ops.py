@@ -1,0 +1,41 @@
+"""Write the list of ops in compatibility.md from the registry: `python docs/list_ops.py`."""
+
+import gzip
+import json
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import fluid_on_torch.runtime  # noqa: F401
+from fluid_on_torch.ops import registry
+
+PAGE = Path(__file__).with_name("compatibility.md")
+BEGIN, END = "<!-- Written by list_ops.py. -->\n", "<!-- End of what list_ops.py writes. -->\n"
+PADDLE_OPS = json.loads(gzip.decompress((PAGE.parents[1] / "tests/recordings/schemas.json.gz").read_bytes()))
+
+
+def area(definition):
+    parts = (definition.update_group or definition.kernel).__module__.split(".")
+    return parts[3 if parts[2] == "effects" else 2].replace("_", " ")
+
+
+def section():
+    areas = defaultdict(list)
+    for name, definition in sorted(registry.all_ops().items()):
+        areas[area(definition)].append(f"`{name}`")
+    missing = ", ".join(
+        f"`{name}`" for name in sorted(PADDLE_OPS) if not registry.is_supported(name) and name not in ("feed", "fetch")
+    )
+    rows = "".join(f"| {name.capitalize()} | {', '.join(ops)} |\n" for name, ops in sorted(areas.items()))
+    absent = textwrap.fill(f"Paddle 1.8.5's CPU build also has these, which raise here: {missing}.", 120)
+    return (
+        f"{len(registry.all_ops())} op types, those of 2.x among them:\n\n| Area | Ops |\n|---|---|\n{rows}\n{absent}\n"
+    )
+
+
+def updated(page):
+    return page[: page.index(BEGIN)] + BEGIN + section() + page[page.index(END) :]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
