@@ -262,6 +262,11 @@ class Builder:
             raise NotImplementedError("the gradient of a random op needs that op in the same block")
         return step
 
+    def read_cotangent(self, name: str) -> Node | None:
+        """A gradient may be its cotangent's very memory, so one from the script, perhaps a weight, is copied."""
+        node = self.read(name)
+        return node if node is None or GRAD in name else self.add(derive(primitives.own, node))
+
     def gradient_step(self, op: Operator, forward_op: Operator | None) -> Step:
         """The forward step's vector-Jacobian product, at the values that the grad op names now."""
         linked = forward_op in self.built
@@ -288,7 +293,7 @@ class Builder:
                         sparse.append(len(targets))
                     targets.append((index, position if isinstance(operand, list) else None))
         cotangents = {
-            slot: like(operand, [self.read(name) for name in op._inputs.get(slot + GRAD, ())])
+            slot: like(operand, [self.read_cotangent(name) for name in op._inputs.get(slot + GRAD, ())])
             for slot, operand in forward.outputs.items()
         }
         wanted = {"wanted": frozenset(slot for slot, operand in cotangents.items() if nodes_in(operand))}

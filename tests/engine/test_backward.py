@@ -197,3 +197,16 @@ def test_random_graphs_match_torch(moves):
     walk(x, 1, torch.Tensor.detach).sum().backward()
     (gradient, *_), _ = both_ways(lambda: fluid.gradients(walk(x := source(), 0, stop), x))
     np.testing.assert_allclose(gradient, x.grad, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("through", [lambda w: w, lambda w: layers.reshape(w, [2])], ids=["itself", "view"])
+def test_a_weight_given_as_a_target_gradient_counts_as_it_was_before_its_update(through):
+    x, y = fluid.data("x", [2]), fluid.data("y", [2])
+    x.stop_gradient = False
+    weight = layers.create_parameter([2], "float32", default_initializer=fluid.initializer.Constant(2.0))
+    (gradient,) = fluid.gradients(x + y, x, target_gradients=through(weight))
+    fluid.optimizer.SGD(1.0).minimize(layers.reduce_sum(weight * weight))
+    executor, ones = fluid.Executor(), np.ones(2, "float32")
+    total = gradient + weight
+    executor.run(fluid.default_startup_program())
+    assert executor.run(feed={"x": ones, "y": ones}, fetch_list=[total])[0].tolist() == [2 - 2, 2 - 2]
