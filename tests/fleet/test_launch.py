@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paddle.distributed.fs_wrapper import LocalFS
 
 from fluid_on_torch.core.peers import job
 
@@ -68,3 +69,15 @@ def test_torchruns_variables_become_the_legacy_ones(monkeypatch):
     job.adopt_torchrun()
     assert (os.environ["PADDLE_TRAINER_ID"], os.environ["PADDLE_TRAINERS_NUM"]) == ("1", "2")
     assert job.from_environment().master == "127.0.0.1:9"
+
+
+def test_the_local_file_system(tmp_path):
+    fs, root = LocalFS(), str(tmp_path / "a b")
+    assert fs.list_dirs(root) == []
+    fs.mkdir(f"{root}/old/inner")
+    (tmp_path / "a b" / "note").touch()
+    fs.mv(f"{root}/old", f"{root}/new")
+    assert (fs.ls_dir(root), fs.list_dirs(root)) == (["new", "note"], ["new"])
+    for name in ("new", "note", "absent"):
+        fs.delete(f"{root}/{name}")
+    assert fs.stat(root) and fs.ls_dir(root) == []

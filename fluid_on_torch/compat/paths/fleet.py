@@ -26,7 +26,7 @@ ROWS = {
     "paddle.distributed.fleet.base.distributed_strategy": [_STRATEGY],
     "paddle.distributed.fleet.base.role_maker": [_ROLES],
     "paddle.distributed.fleet.launch": ["incubate.launch:main as launch"],
-    "paddle.distributed.fs_wrapper": ["incubate.fleet.collective:LocalFS"],
+    "paddle.distributed.fs_wrapper": ["incubate.fleet.file_system:LocalFS"],
     "paddle.distributed.launch": ["incubate.launch:main as launch"],
     "paddle.distributed.launch_ps": ["incubate.launch:main_with_servers as launch"],
     "paddle.distributed.parallel": [

@@ -14,6 +14,7 @@ from fluid_on_torch.core import atomic
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import default_startup_program
 from fluid_on_torch.incubate.fleet.base import DistributedOptimizer, Fleet, Mode, check_saving
+from fluid_on_torch.incubate.fleet.file_system import LocalFS
 from fluid_on_torch.incubate.transpiler import DistributeTranspiler, DistributeTranspilerConfig
 from fluid_on_torch.io import files
 from fluid_on_torch.optimizer.wrappers import RecomputeOptimizer
@@ -38,10 +39,6 @@ class TrainStatus:
     def next(self) -> int:
         """The epoch to go on with."""
         return self._epoch_no + 1
-
-
-class LocalFS:
-    """The file system of this host, which is the only one that checkpoints can use. Mount any other."""
 
 
 def _checkpoints(root: str, fs: Any) -> dict[int, Path]:
