@@ -6,16 +6,25 @@ fifth of a convolutional network's time. Paddle pooled its memory too. Any MALLO
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import os
-import platform
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _LARGEST_KEPT_BLOCK = 32 << 20  # glibc allows no more.
 _MOST_KEPT = 1 << 30
 
 
+def ask_for_huge_pages() -> None:
+    """Larger blocks are still mapped anew on each step, in fewer faults if torch sees this before it allocates."""
+    with contextlib.suppress(OSError), open("/sys/kernel/mm/transparent_hugepage/enabled") as setting:
+        if "[madvise]" in setting.read():
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def keep_freed_memory() -> None:
+    import ctypes
+    import platform
+
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if not tuned and platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)

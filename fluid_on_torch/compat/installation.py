@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 
+from fluid_on_torch.compat.allocator import ask_for_huge_pages, keep_freed_memory
 from fluid_on_torch.compat.children import reach_children
 from fluid_on_torch.compat.habits import restore_habits
 from fluid_on_torch.compat.hook import install_hook
@@ -48,13 +49,8 @@ def prepare_process(scan: bool) -> None:
         reach_children()
         restore_habits()
         _seed_generators()
-        when_imported("fluid_on_torch.framework", lambda _: _tune_allocator())
-
-
-def _tune_allocator() -> None:
-    from fluid_on_torch.compat.allocator import keep_freed_memory
-
-    keep_freed_memory()
+        ask_for_huge_pages()
+        when_imported("fluid_on_torch.framework", lambda _: keep_freed_memory())
 
 
 def _seed_generators() -> None:

@@ -13,6 +13,7 @@ from fluid_on_torch.ops import Meta, Shape, agree, axis_of, like, op
 
 _INFINITE_LOSS = 1e20  # What Paddle reports for -log(0).
 _LOGIT_RANGE = 64.0  # Paddle's CPU softmax raises any logit that lies further than this below the largest.
+_MANY_LOGITS = 1 << 18  # From here on, memory traffic costs more than a Function written in Python.
 
 
 def _loss_shape(scores: Shape, labels: Shape, soft_label: bool, axis: int = -1) -> Shape:
@@ -121,6 +122,38 @@ class _SoftLabelLoss(torch.autograd.Function):
         return softmax.sub_(labels).mul_(gradient), None, None
 
 
+class _HardLabelLoss(torch.autograd.Function):
+    """The loss along the last axis. Its gradient takes one tensor of the logits' size, where autograd's takes two."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+        log_softmax = logits.log_softmax(-1)
+        loss = _hard_label_loss(log_softmax, labels, ignore_index, -1)
+        ctx.save_for_backward(logits, labels)
+        ctx.ignore_index = ignore_index
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        logits, labels = ctx.saved_tensors
+        ignored = labels == ctx.ignore_index
+        gradient, classes = gradient.masked_fill(ignored, 0), labels.masked_fill(ignored, 0).long()
+        softmax = logits.softmax(-1)
+        scaled = softmax * gradient if torch.is_grad_enabled() else softmax.mul_(gradient)
+        return scaled.scatter_add_(-1, classes, -gradient), None, None
+
+
+def _hard_label_loss(log_softmax: Tensor, labels: Tensor, ignore_index: int, axis: int) -> Tensor:
+    loss = _negated_at_labels(log_softmax, labels, ignore_index, axis)
+    loss.detach().clamp_(max=_LOGIT_RANGE - log_softmax.detach().amax(axis, keepdim=True))
+    return loss
+
+
+def _has_many_logits(logits: Tensor, axis: int) -> bool:
+    plain = type(logits) is Tensor and logits.dtype is torch.float32 and not torch.compiler.is_compiling()
+    return plain and logits.requires_grad and axis in (-1, logits.ndim - 1) and logits.numel() >= _MANY_LOGITS
+
+
 def _softmax_loss_shape(Logits: Meta, Label: Meta, soft_label: bool, axis: int) -> dict[str, Shape]:
     return {"Softmax": Logits.shape, "Loss": _declared_loss_shape(Logits.shape, Label.shape, soft_label, axis)}
 
@@ -154,11 +187,11 @@ def softmax_with_cross_entropy(
             _loss_shape(Logits.shape, Label.shape, True, axis)
         loss = _SoftLabelLoss.apply(Logits, Label, axis)
     else:
-        log_softmax = Logits.log_softmax(axis)
-        loss = _negated_at_labels(
-            log_softmax, Label if Label.ndim == Logits.ndim else Label.unsqueeze(axis), ignore_index, axis
-        )
-        loss.detach().clamp_(max=_LOGIT_RANGE - log_softmax.detach().amax(axis, keepdim=True))
+        labels = Label if Label.ndim == Logits.ndim else Label.unsqueeze(axis)
+        if _has_many_logits(Logits, axis):
+            loss = _HardLabelLoss.apply(Logits, labels, ignore_index)
+        else:
+            loss = _hard_label_loss(Logits.log_softmax(axis), labels, ignore_index, axis)
     return Logits.detach().softmax(axis) if "Softmax" in wanted else None, loss
 
 

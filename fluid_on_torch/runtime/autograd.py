@@ -41,6 +41,16 @@ def _finish(gradient: Tensor | None, of: Tensor, sparse: bool) -> Any:
     return SparseRows(gradient._indices()[0], gradient._values(), len(of)) if sparse else gradient.to_dense()
 
 
+def _is_plain(output: Any, cotangent: Any, inputs: Sequence[Any]) -> bool:
+    """Whether autograd can take these as they are, as it can a loss and its weights."""
+    if type(output) is not Tensor or type(cotangent) is not Tensor or not inputs:
+        return False
+    for value in inputs:
+        if type(value) is not Tensor or not value.requires_grad:
+            return False
+    return output.requires_grad and output.dtype is cotangent.dtype and output.is_same_size(cotangent)
+
+
 def backpropagate(
     outputs: Sequence[Any],
     cotangents: Sequence[Any],
@@ -53,6 +63,9 @@ def backpropagate(
 
     With `keep`, they can be differentiated in turn.
     """
+    if len(outputs) == 1 and not sparse and _is_plain(outputs[0], cotangents[0], inputs):
+        gradients = _run_backward((outputs[0],), (cotangents[0],), keep, keep, tuple(inputs), True, False)
+        return [_finish(gradient, x, False) for gradient, x in zip(gradients, inputs)]
     pairs = [pair for output, cotangent in zip(outputs, cotangents) for pair in _pairs(output, cotangent)]
     plain = all(isinstance(value, Tensor) for value in inputs)
     leaves = tuple([tensor for tensor in (inputs if plain else tensors_in(list(inputs))) if tensor.requires_grad])

@@ -13,7 +13,7 @@ from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.peers import links
 from fluid_on_torch.core.places import as_place, device_of
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program, prune
+from fluid_on_torch.framework import Operator, Program, default_main_program, default_startup_program, prune
 from fluid_on_torch.framework.variable import TENSOR_KINDS
 from fluid_on_torch.runtime import feeding, lowering
 from fluid_on_torch.runtime.codegen import Compiled
@@ -24,7 +24,7 @@ __all__ = ["Executor"]
 
 class _Plan(NamedTuple):
     compiled: Compiled
-    fed: dict[str, Variable]
+    fed: dict[str, feeding.Feeder]
     scopes: weakref.WeakSet[Scope]
     """Those that it has run in."""
 
@@ -37,8 +37,8 @@ def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: 
     for op in block.ops:
         if op.type == "feed" and op.output("Out")[0] not in fed:
             raise InvalidArgumentError(f"the Program needs the feed {op.output('Out')[0]}, and got {list(fed)}")
-    variables = {name: block.vars[name] for name in fed if block.has_var(name)}
-    return _Plan(lowering.lower(block, list(variables), fetched, device, **options), variables, weakref.WeakSet())
+    feeders = {name: feeding.Feeder(block.vars[name], device) for name in fed if block.has_var(name)}
+    return _Plan(lowering.lower(block, list(feeders), fetched, device, **options), feeders, weakref.WeakSet())
 
 
 def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:
@@ -64,8 +64,7 @@ def execute(
         for name, variable in program.blocks[0].vars.items():
             if variable.persistable and variable.type in TENSOR_KINDS:
                 scope.persistent(name)
-    inputs = [feeding.prepare_feed(feed[name], variable, device) for name, variable in plan.fed.items()]
-    return run_module(plan.compiled, scope, inputs)
+    return run_module(plan.compiled, scope, [prepare(feed[name]) for name, prepare in plan.fed.items()])
 
 
 def pruned(program: Program, fed: Sequence[str], fetched: Sequence[str], updates: Sequence[Operator]) -> Program:

@@ -83,6 +83,25 @@ def prepare_feed(data: Any, variable: Variable, device: torch.device) -> Ragged:
     return value
 
 
+class Feeder:
+    """`prepare_feed` for one variable. It doesn't check again an array of the shape and dtype that it last accepted."""
+
+    def __init__(self, variable: Variable, device: torch.device) -> None:
+        self.variable, self.device = variable, device
+        self._accepted: Any = None
+
+    def __call__(self, data: Any) -> Ragged:
+        if type(data) is not np.ndarray or not data.flags.carray:
+            return prepare_feed(data, self.variable, self.device)
+        kind = data.shape, data.strides, data.dtype
+        if kind == self._accepted:
+            return Ragged(torch.from_numpy(data))
+        value = prepare_feed(data, self.variable, self.device)
+        if data.ndim and value.data.data_ptr() == data.ctypes.data and value.data.dtype is not torch.bfloat16:
+            self._accepted = kind
+        return value
+
+
 def split_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], list[Operator]]:
     """The names to fetch, and the optimizer ops that the list holds (as `minimize` returns them)."""
     names: list[str] = []

@@ -6,7 +6,7 @@ import pytest
 import torch
 from paddle.fluid import layers
 
-from fluid_on_torch.ops import gemm
+from fluid_on_torch.ops import cross_entropy, gemm
 from fluid_on_torch.ops.batch_statistics import normalize_batch
 from fluid_on_torch.runtime import lowering
 from fluid_on_torch.runtime.passes import native
@@ -116,3 +116,39 @@ def test_weight_decay_is_one_call(sparse):
     (after,) = executor.run(feed={"ids": np.array([0, 0, 2])}, fetch_list=["table"])
     assert after.ravel().tolist() == [-0.5, 1.5, 0.5]
     assert "decayed" in source_of(fluid.default_main_program())
+
+
+@pytest.mark.parametrize("target", [[[1.0], [5.0]], [[3.0]]], ids=["same_shape", "broadcast"])
+def test_a_mean_squared_error_is_one_call(target):
+    weight = layers.create_parameter([2, 1], "float32", "w", default_initializer=fluid.initializer.Constant(2))
+    loss = layers.mean(layers.square_error_cost(weight, fluid.data("y", [None, 1])))
+    fluid.optimizer.SGD(1.0).minimize(loss)
+    executor, error = fluid.Executor(fluid.CPUPlace()), np.full((2, 1), 2) - np.float32(target)
+    executor.run(fluid.default_startup_program())
+    value, after = executor.run(feed={"y": np.float32(target)}, fetch_list=[loss, weight])
+    assert value.tolist() == [np.mean(error**2)] and after.tolist() == (2 - error).tolist()
+    assert "mean_squared_error" in source_of(fluid.default_main_program())
+
+
+def test_the_loss_of_many_logits_has_the_same_values_and_derivatives(monkeypatch):
+    logits, weights = torch.randn(2, 3, 5, requires_grad=True), torch.randn(2, 3, 1)
+    labels = torch.tensor([[0, 4, -100], [2, 2, 1]]).unsqueeze(2)
+
+    def derivatives(least):
+        monkeypatch.setattr(cross_entropy, "_MANY_LOGITS", least)
+        loss = cross_entropy.softmax_with_cross_entropy(logits, labels)[1]
+        (plain,) = torch.autograd.grad(loss, logits, weights, retain_graph=True)
+        (first,) = torch.autograd.grad(loss, logits, weights, create_graph=True)
+        return loss, plain, first, torch.autograd.grad(first.square().sum(), logits)
+
+    torch.testing.assert_close(derivatives(1), derivatives(100))
+
+
+def test_a_feed_is_checked_again_whenever_it_changes():
+    doubled, executor = fluid.data("x", [None, 2]) * 2, fluid.Executor(fluid.CPUPlace())
+    good = np.arange(4, dtype="float32").reshape(2, 2)
+    for array in (good, good + 1, good.T, good[::-1], good.astype(">f4"), good.astype(">f4"), good):
+        assert executor.run(feed={"x": array}, fetch_list=[doubled])[0].tolist() == (array * 2).tolist()
+    for bad in (good.astype("int32"), good.reshape(1, 4)):
+        with pytest.raises(ValueError, match="the feed 'x' must have"):
+            executor.run(feed={"x": bad}, fetch_list=[doubled])

@@ -10,10 +10,14 @@ from torch import Tensor
 from fluid_on_torch.core.dtypes import torch_dtype
 from fluid_on_torch.framework import Parameter
 from fluid_on_torch.ops.accumulate import add_all
+from fluid_on_torch.ops.elementwise import elementwise_sub
 from fluid_on_torch.ops.gemm import add_product, affine
 from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.steps import Node, Step, derive
+
+_mse_loss = torch._C._nn.mse_loss  # type: ignore[attr-defined]
+_MEAN = 1  # The kernel is called directly, since its Python wrapper would cost more than it does.
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, *, leading: int = 1) -> Tensor:
@@ -100,9 +104,25 @@ def _fuse_decay(chains: Chains, total: Step) -> None:
             replace(total, total, decayed, {"Grad": parts[0], "Param": term.inputs["X"]}, rate=term.attr("scale"))
 
 
+def mean_squared_error(x: Tensor, y: Tensor, *, axis: int, zero_dim: bool) -> Tensor:
+    """`elementwise_sub`, `square` and `mean`, as one node of autograd."""
+    if x.shape == y.shape and x.dtype is y.dtype is torch.float32:
+        loss = _mse_loss(x, y, _MEAN)
+    else:
+        loss = elementwise_sub(x, y, axis=axis).square().mean()
+    return loss if zero_dim else loss.unsqueeze(0)
+
+
+def _fuse_squared_error(chains: Chains, mean: Step) -> None:
+    square = chains.feeding(mean, mean.inputs["X"], "square")
+    if square and (error := chains.feeding(square, square.inputs["X"], "elementwise_sub")):
+        replace(mean, error, mean_squared_error, error.inputs, axis=error.attr("axis"), zero_dim=mean.attr("zero_dim"))
+
+
 _FUSIONS = (
     ("elementwise_add", _fuse_bias),
     ("elementwise_add", _fuse_products),
+    ("mean", _fuse_squared_error),
     ("pool2d", _pool_before_relu),
     ("sum", _fuse_decay),
 )
