@@ -16,7 +16,7 @@ from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.steps import Node, Step, derive
 
-_mse_loss = torch._C._nn.mse_loss  # type: ignore[attr-defined]
+_mse_loss: Any = torch._C._nn.mse_loss
 _MEAN = 1  # The kernel is called directly, since its Python wrapper would cost more than it does.
 
 
