@@ -56,7 +56,6 @@ def test_reductions_match_numpy(name, seed):
         (lambda: layers.clip_by_norm(tensor([0, 0]), 1.0), [0, 0]),
         (lambda: layers.clamp(tensor([-5, 5]), max=1.0), [-5, 1]),
         (lambda: layers.clamp(tensor([-5, 5], "float16"), min=1.0), [1, 5]),
-        (lambda: layers.swish(tensor([1]), beta=2.0), [1 / (1 + np.exp(-2))]),
         (lambda: layers.scale(tensor([-1, 1]), 2.0, act="relu"), [0, 2]),
         (lambda: layers.round(tensor([2.5] * 16 + [0.49999997, np.inf])), [3] * 16 + [0, np.inf]),
         (lambda: layers.equal(tensor([np.inf]), tensor([np.inf])), [True]),
@@ -151,3 +150,8 @@ def test_a_model_keeps_the_division_of_the_paddle_that_saved_it(version, expecte
     loaded = fluid.Program.parse_from_string(program.desc.serialize_to_string())
     results = fluid.Executor(fluid.CPUPlace()).run(loaded, {"x": np.array([-7])}, names)
     assert [result.item() for result in results] == expected
+
+
+def test_the_swish_layer_drops_beta_as_paddles_does_and_says_so(eager):
+    with pytest.warns(UserWarning, match="beta=2.0 has no effect"):
+        assert layers.swish(tensor([1]), beta=2.0).numpy() == pytest.approx(1 / (1 + np.exp(-1)))

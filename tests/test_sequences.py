@@ -240,3 +240,13 @@ IDS = ragged(torch.tensor([[0], [1], [2], [9], [1]]), [2, 3])
 def test_bad_input_is_named(op_type, inputs, attrs, message):
     with pytest.raises(ValueError, match=message):
         kernel(op_type, *inputs, **attrs)
+
+
+def test_a_blank_among_ctc_labels_is_reported():
+    logits, labels = Ragged(torch.zeros(3, 2), ((0, 3),)), Ragged(torch.tensor([[1], [0]]), ((0, 2),))
+    with pytest.warns(UserWarning, match="a label is the blank, 0"):
+        registry.lookup("warpctc").kernel(logits, labels)
+
+
+def test_a_shuffled_batch_keeps_its_declared_shape():
+    assert fluid.contrib.layers.shuffle_batch(fluid.data("x", [None, 4])).shape == (-1, 4)

@@ -12,7 +12,7 @@ from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
 from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant
-from fluid_on_torch.layers.operands import frozen, require
+from fluid_on_torch.layers.operands import frozen, require, warn_if_not
 from fluid_on_torch.ops.creation import literal_attributes
 from fluid_on_torch.ops.dialects import in_dialect
 
@@ -144,8 +144,9 @@ def hard_sigmoid(x: Value, slope: float = 0.2, offset: float = 0.5, name: str | 
 
 
 def swish(x: Value, beta: float = 1.0, name: str | None = None) -> Value:
-    """x · sigmoid(beta · x)."""
-    return _activation("swish", x, name, beta=beta)
+    """x · sigmoid(x). Paddle's layer never passes `beta` on."""
+    warn_if_not("swish", "beta", beta, 1.0)
+    return _activation("swish", x, name)
 
 
 def hard_swish(

@@ -104,6 +104,11 @@ def dynamic_decode(
             lengths = layers.elementwise_add(lengths, layers.cast(layers.logical_not(over), "int64"))
             if impute_finished:
                 next_states = map_structure(lambda old, new: _kept_if(over, old, new), states, next_states)
+            if is_test and not mode.eager:
+                # Paddle then loops in place, so a state that began as the very variable `finished` goes on being it.
+                next_states = map_structure(
+                    lambda x, new: next_finished if x is first[2] else new, first[1], next_states
+                )
         if not collected:
             collected.append(map_structure(_Steps, outputs))
         map_structure(lambda x, steps: layers.array_write(x, time, steps.array), outputs, collected[0])

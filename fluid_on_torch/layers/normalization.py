@@ -100,7 +100,7 @@ def batch_norm(
     out = _batch_norm(
         helper,
         input,
-        input if in_place and is_test and not mode.eager else None,  # Training needs the old value for its gradient.
+        input if in_place and not mode.eager else None,
         (moving_mean_name, moving_variance_name),
         do_model_average_for_mean_and_var,
         momentum,

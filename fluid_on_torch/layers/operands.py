@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -107,3 +108,9 @@ def shape_operands(shape: Any, layer: str) -> dict[str, Any]:
         return emit("cast", X=sizes, in_dtype=VarType.INT64, out_dtype=VarType.INT32)
 
     return integer_operands(shape, "shape", "ShapeTensor", "ShapeTensorList", prepare=as_int32)
+
+
+def warn_if_not(layer: str, name: str, given: Any, used: Any) -> None:
+    """For the arguments that Paddle's layer takes and never passes on. Honouring them would change its numbers."""
+    if given != used:
+        warnings.warn(f"{layer}: {name}={given!r} has no effect. As in Paddle, {used!r} is used.", stacklevel=3)

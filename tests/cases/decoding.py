@@ -44,7 +44,7 @@ def stacked(fluid, kind, named, **options):
     return run(fluid, results, {"x": draw(3, 4, 2), "lengths": LENGTHS, "h": draw(4, 3, 3)}, results[0])
 
 
-def decoding(fluid, how, **options):
+def decoding(fluid, how, steps=4, **options):
     layers, wide = fluid.layers, fluid.initializer.Uniform(-2, 2)
     first, cell = fluid.data("first", [-1, 3]), layers.GRUCell(3, fluid.ParamAttr(initializer=wide))
     feed = {"first": draw(3, 3) * 3}
@@ -64,7 +64,7 @@ def decoding(fluid, how, **options):
     else:
         helper = layers.SampleEmbeddingHelper(embed, starts, 1, 2.0, 3) if how == "sample" else None
         decoder = layers.BasicDecoder(cell, helper or layers.GreedyEmbeddingHelper(embed, starts, 1), score)
-    results = layers.dynamic_decode(decoder, first, 4, return_length=True, **options)
+    results = layers.dynamic_decode(decoder, first, steps, return_length=True, **options)
     return run(fluid, results, feed, results[0].cell_outputs if how == "teacher" else None)
 
 
@@ -112,6 +112,7 @@ CASES = [
     Scenario(stacked, "lstm", kind="basic_lstm", named=False, forget_bias=0.5),
     Scenario(stacked, "named_lstm", kind="basic_lstm", named=True, dropout_prob=0.3),
     Scenario(decoding, "beams", how="beams"),
+    Scenario(decoding, "beams_in_place", how="beams", steps=9, is_test=True),
     Scenario(decoding, "beams_imputed", how="beams", is_test=True, impute_finished=True, output_time_major=True),
     Scenario(decoding, "teacher", how="teacher", impute_finished=True),
     Scenario(decoding, "greedy", how="greedy"),

@@ -51,7 +51,7 @@ def shuffle_batch(x: Value, seed: int | Value | None = None) -> Value:
     if isinstance(seed, Value):
         return helper.emit("shuffle_batch", X=x, Seed=seed, into={"SeedOut": seed})
     name = unique_name.generate("shuffle_batch_seed")
-    state = None if mode.eager else helper.create_variable(name=name, dtype="int64", persistable=True)
+    state = None if mode.eager else helper.create_variable(name=name, shape=[1], dtype="int64", persistable=True)
     return helper.emit("shuffle_batch", X=x, Seed=state, startup_seed=seed, into={"SeedOut": state})
 
 

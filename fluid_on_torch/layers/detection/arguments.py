@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -30,9 +29,3 @@ def width_and_height(layer: str, name: str, pair: Any) -> list[float]:
     if not isinstance(pair, SEQUENCE) or len(pair) != 2:
         raise ValueError(f"{layer}: {name} must be a list or tuple of a width and a height, got {pair!r}")
     return as_floats(pair)
-
-
-def warn_if_not(layer: str, name: str, given: Any, used: Any) -> None:
-    """For the arguments that Paddle's layer takes and never passes on. Honouring them would change its numbers."""
-    if given != used:
-        warnings.warn(f"{layer}: {name}={given!r} has no effect. As in Paddle, {used!r} is used.", stacklevel=3)

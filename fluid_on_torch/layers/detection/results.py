@@ -8,8 +8,9 @@ from typing import Any
 from fluid_on_torch.framework import Value, emit, unique_name
 from fluid_on_torch.framework.checks import FLOATS
 from fluid_on_torch.layers.activations import softmax
-from fluid_on_torch.layers.detection.arguments import check_tensors, check_types, warn_if_not
+from fluid_on_torch.layers.detection.arguments import check_tensors, check_types
 from fluid_on_torch.layers.detection.boxes import box_coder
+from fluid_on_torch.layers.operands import warn_if_not
 from fluid_on_torch.layers.reshaping import transpose
 from fluid_on_torch.ops import registry
 from fluid_on_torch.ops.attributes import AttrType

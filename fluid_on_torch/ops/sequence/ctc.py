@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -44,6 +46,10 @@ def warpctc(
         raise ValueError(f"blank must lie in [0, {scores.shape[2]}), got {blank}")
     labels = one_per_row(labels, "Label").long()
     check_range(labels, scores.shape[2], "Label")
+    if (labels == blank).any():
+        warnings.warn(
+            f"warpctc: a label is the blank, {blank}. Such a loss means nothing, and is not Paddle's", stacklevel=1
+        )
     lengths = batch.host_lengths.tolist(), targets.host_lengths.tolist()
     loss = F.ctc_loss(scores, labels, *lengths, blank, "none", zero_infinity=True)
     if norm_by_times:  # Paddle divides the gradient by the length, but not the loss.
