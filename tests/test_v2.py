@@ -175,3 +175,21 @@ def test_a_dialect_sets_the_mode_the_methods_and_the_scalars(api, printed, tmp_p
 def test_scripts_that_also_serve_paddle_3_take_their_older_branch():
     assert not paddle.framework.in_pir_mode() and not paddle.base.framework.use_pir_api()
     assert paddle.framework.in_dynamic_or_pir_mode() == paddle.in_dynamic_mode()
+
+
+def test_a_programs_state_goes_through_a_file_and_back(tmp_path):
+    paddle.enable_static()
+    main, startup, scope = paddle.static.Program(), paddle.static.Program(), paddle.static.Scope()
+    with paddle.static.program_guard(main, startup):
+        layer = paddle.nn.Linear(2, 1)
+        paddle.optimizer.Momentum(0.5).minimize(paddle.mean(layer(paddle.ones([1, 2]))))
+    paddle.static.Executor().run(startup, scope=scope)
+    layer.weight.set_value(np.float32([[1], [2]]), scope)
+    assert set(main.state_dict("param", scope)) == {layer.weight.name, layer.bias.name}
+    assert len(main.state_dict("opt", scope)) == 3
+    paddle.save(main.state_dict(scope=scope), str(tmp_path / "state"))
+    paddle.static.Executor().run(main, scope=scope)
+    assert np.array(layer.weight.get_value(scope)).tolist() == [[0.5], [1.5]]
+    with pytest.warns(UserWarning, match="not loaded") as caught:
+        main.set_state_dict(paddle.load(str(tmp_path / "state")) | {"stray": 1, layer.bias.name: np.ones(3)}, scope)
+    assert len(caught) == 2 and np.array(layer.weight.get_value(scope)).tolist() == [[1], [2]]

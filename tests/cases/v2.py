@@ -91,6 +91,11 @@ F.smooth_l1_loss(x, y, delta=0.5), F.kl_div(x, w(3, 4).abs(), 'batchmean'), F.ma
 F.binary_cross_entropy(x.abs(), w(3, 4).abs(), w(4)), F.binary_cross_entropy_with_logits(x, w(3, 4).abs())
 F.ctc_loss(signal.transpose([2, 0, 1]), pixels[:, :2].astype('int32') % 3 + 1, lengths + 2, label // 2 + 1)
 p.metric.accuracy(x, label.unsqueeze(1), 2), F.sequence_mask(lengths, 4), F.layer_norm(signal, [4, 6])
+F.channel_shuffle(image, 2), F.pixel_unshuffle(image[:, :, :4], 2), F.temporal_shift(image, 3), F.maxout(image, 2, -1)
+F.zeropad2d(image, [1, 0, 0, 2]), F.affine_grid(signal[:, :2, :3], [3, 1, 2, 4], False), F.fold(signal, [3, 4], 2)
+F.instance_norm(image, weight=v, bias=v), F.local_response_norm(image, 2, 0.5)
+F.local_response_norm(signal, 3, 0.5, data_format='NLC'), F.sigmoid_focal_loss(x, w(3, 4).abs(), w(1).abs(), 0.3)
+p.crop(w(3, 4), [2, 3], [1, 1]), p.multiplex([x, y], label.unsqueeze(1) // 2), p.shard_index(label.unsqueeze(1), 4, 2, 1)
 """.strip().splitlines()
 
 # Each is a Layer's constructor, and its inputs.
@@ -112,6 +117,8 @@ LayerNorm([4, 6]); signal
 GroupNorm(2, 4); image
 InstanceNorm2D(4); image
 Sequential(nn.Pad2D(1), nn.MaxPool2D(2), nn.Hardsigmoid(), nn.AdaptiveAvgPool2D(2), nn.Flatten(), nn.Softmax()); image
+Sequential(nn.UpsamplingBilinear2D([4, 6]), nn.PixelUnshuffle(2), nn.ChannelShuffle(4), nn.Maxout(2)); image
+Sequential(nn.UpsamplingNearest2D(None, 2), nn.LocalResponseNorm(3), nn.ZeroPad2D(1), nn.Unfold(2, 1, 0, 5)); image
 CrossEntropyLoss(w(4).abs(), reduction='sum'); x, label
 LSTM(6, 2, 2, 'bidirect'); signal, None, lengths
 LSTM(6, 2, time_major=True); signal, (w(1, 4, 2), w(1, 4, 2))

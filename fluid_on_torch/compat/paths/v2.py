@@ -37,6 +37,7 @@ ROWS = {
         "framework:VarBase as Tensor",
         "v2.dtypes:dtype,bool,uint8,int8,int16,int32,int64,float16,bfloat16,float32,float64,complex64,complex128",
         "v2.settings:disable_static,enable_static,finfo,iinfo",
+        "layers:crop_tensor as crop,is_empty,multiplex,shard_index",
         "v2.tensor",
         *_COMMON,
         *_DEVICES,

@@ -8,7 +8,7 @@ from typing import Any
 
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
-from fluid_on_torch.v2.nn.functional import activations, common, losses, pooling
+from fluid_on_torch.v2.nn.functional import activations, common, losses, normalization, pooling, rearranging
 from fluid_on_torch.v2.tensor.reshaping import flatten
 
 
@@ -56,6 +56,23 @@ def _padding(rank: int, layout: str) -> Callable[..., Value]:
     return function
 
 
+def _upsampling(mode: str) -> Callable[..., Value]:
+    def function(
+        x: Value, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: Any = None
+    ) -> Value:
+        """Resize images. Bilinear resizing aligns the corners."""
+        return common.interpolate(x, size, scale_factor, mode, mode == "bilinear", 0, data_format, name)
+
+    return function
+
+
+def _unfold(
+    x: Value, kernel_sizes: Any, dilations: Any = 1, paddings: Any = 0, strides: Any = 1, name: Any = None
+) -> Value:
+    """The windows of images as columns. The arguments come in another order than the function's."""
+    return common.unfold(x, kernel_sizes, strides, paddings, dilations, name)
+
+
 class Identity(Layer):
     """Returns its input. Its arguments mean nothing, so that it can stand in for any Layer."""
 
@@ -88,6 +105,14 @@ _CLASSES = [
     _layer("Flatten", flatten, start_axis=1),
     _layer("PixelShuffle", common.pixel_shuffle),
     _layer("Upsample", common.interpolate),
+    _layer("UpsamplingBilinear2D", _upsampling("bilinear")),
+    _layer("UpsamplingNearest2D", _upsampling("nearest")),
+    _layer("ChannelShuffle", rearranging.channel_shuffle),
+    _layer("LocalResponseNorm", normalization.local_response_norm),
+    _layer("Maxout", rearranging.maxout),
+    _layer("PixelUnshuffle", rearranging.pixel_unshuffle),
+    _layer("Unfold", _unfold),
+    _layer("ZeroPad2D", rearranging.zeropad2d),
     _layer("BCELoss", losses.binary_cross_entropy, 2),
     _layer("BCEWithLogitsLoss", losses.binary_cross_entropy_with_logits, 2),
     _layer("CrossEntropyLoss", losses.cross_entropy, 2),

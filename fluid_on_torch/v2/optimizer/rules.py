@@ -154,6 +154,7 @@ class Adamax(fluid.AdamaxOptimizer, Optimizer):
         name: str | None = None,
     ) -> None:
         _check_ranges(self, beta1=beta1, beta2=beta2, epsilon=epsilon)
+        beta1, beta2 = float(beta1), float(beta2)  # The op takes no tensors for them.
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
 
 

@@ -1,5 +1,6 @@
 """The tensor functions of Paddle 2. Importing them also makes them methods of every tensor."""
 
+from fluid_on_torch.v2 import program_state
 from fluid_on_torch.v2.tensor import methods
 from fluid_on_torch.v2.tensor.arithmetic import *
 from fluid_on_torch.v2.tensor.creation import *
@@ -11,3 +12,4 @@ from fluid_on_torch.v2.tensor.searching import *
 
 globals().update(methods.IN_PLACE)
 methods.install()
+program_state.install()

@@ -6,3 +6,4 @@ from fluid_on_torch.v2.nn.functional.convolution import *
 from fluid_on_torch.v2.nn.functional.losses import *
 from fluid_on_torch.v2.nn.functional.normalization import *
 from fluid_on_torch.v2.nn.functional.pooling import *
+from fluid_on_torch.v2.nn.functional.rearranging import *

@@ -15,8 +15,8 @@ from fluid_on_torch.v2.tensor.reshaping import reshape, squeeze, unsqueeze
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "kl_div", "l1_loss",
-    "log_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy",
-    "square_error_cost",
+    "log_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "sigmoid_focal_loss", "smooth_l1_loss",
+    "softmax_with_cross_entropy", "square_error_cost",
 ]  # fmt: skip
 
 _REDUCTIONS = ("mean", "sum", "none")
@@ -164,3 +164,20 @@ def ctc_loss(
     """The CTC loss of logits [steps, batch, classes]. Before a mean, each loss is divided by its label's length."""
     losses = squeeze(layers.warpctc(log_probs, labels, blank, norm_by_times, input_lengths, label_lengths), -1)
     return _reduced(losses / label_lengths.astype(losses.dtype) if reduction == "mean" else losses, reduction, None)
+
+
+def sigmoid_focal_loss(
+    logit: Value,
+    label: Value,
+    normalizer: Value | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+    name: str | None = None,
+) -> Value:
+    """The binary cross entropy, weighted by `alpha` for positives and by the error to the power `gamma`."""
+    positive = layers.sigmoid(logit)
+    error = positive + label - 2 * positive * label
+    weight = (alpha * label + (1 - alpha) * (1 - label)) * error**gamma
+    losses = binary_cross_entropy_with_logits(logit, label, reduction="none")
+    return _reduced(losses, reduction, name, weight if normalizer is None else weight / normalizer)

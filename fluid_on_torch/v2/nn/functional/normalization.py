@@ -6,11 +6,14 @@ from typing import Any
 
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.layers.windows import check_choice
-from fluid_on_torch.v2.operands import as_list, operand
+from fluid_on_torch.v2.nn.functional.common import pad
+from fluid_on_torch.v2.nn.functional.pooling import avg_pool2d
+from fluid_on_torch.v2.operands import as_list, operand, sizes_of
 from fluid_on_torch.v2.tensor.creation import ones_like, zeros_like
 from fluid_on_torch.v2.tensor.linear_algebra import norm
+from fluid_on_torch.v2.tensor.reshaping import flatten, moveaxis, reshape, unsqueeze
 
-__all__ = ["batch_norm", "layer_norm", "normalize"]
+__all__ = ["batch_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize"]
 
 
 def layout_of(layer: str, data_format: str) -> str:
@@ -75,3 +78,41 @@ def layer_norm(
     if first < 0 or any(own not in (size, -1) for own, size in zip(x.shape[first:], sizes)):
         raise ValueError(f"layer_norm: the input's shape must end in {sizes}, got {list(x.shape)}")
     return emit("layer_norm", name=name, X=x, Scale=weight, Bias=bias, epsilon=epsilon, begin_norm_axis=first)
+
+
+def instance_norm(
+    x: Value,
+    running_mean: Value | None = None,
+    running_var: Value | None = None,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-05,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Value:
+    """Normalize each channel of each sample. Paddle keeps no running statistics for it."""
+    if running_mean is not None or running_var is not None or not use_input_stats:
+        raise NotImplementedError("instance_norm always uses its input's statistics: leave out the running ones")
+    if layout_of("instance_norm", data_format) != "NCHW":
+        raise NotImplementedError(f"instance_norm takes channels first, got the data_format {data_format}")
+    return emit("instance_norm", name=name, X=x, Scale=weight, Bias=bias, epsilon=eps)
+
+
+def local_response_norm(
+    x: Value,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Value:
+    """x / (k + alpha * the mean of x² over `size` channels)^beta. `fluid.layers.lrn` takes their sum."""
+    is_last = layout_of("local_response_norm", data_format) == "NHWC"
+    squares = moveaxis(x * x, -1, 1) if is_last else x * x
+    padded = pad(unsqueeze(flatten(squares, 2), 1), [0, 0, size // 2, (size - 1) // 2])
+    means = reshape(avg_pool2d(padded, (size, 1), 1), sizes_of(squares))
+    divisor = (means * alpha + k) ** beta
+    return emit("elementwise_div", name=name, X=x, Y=moveaxis(divisor, 1, -1) if is_last else divisor)
