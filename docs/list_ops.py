@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+import fluid_on_torch.port.torch_layer
 import fluid_on_torch.runtime  # noqa: F401
 from fluid_on_torch.ops import registry
 

@@ -33,14 +33,16 @@ class Facade(ModuleType):
 
     Public functions and classes are kept once found. Private names and plain values are the sources' state, so they
     are read afresh each time, and assigning to a plain value (`dataset.common.DATA_HOME`) changes it in its source.
+    So does replacing a function of a module that mirrors one file of ours: scripts swap `layers.utils.is_sequence`.
     """
 
-    __slots__ = ("_being_bound", "_overwritten")
+    __slots__ = ("_being_bound", "_overwritten", "_replaced")
 
     def __init__(self, path: str) -> None:
         super().__init__(path, f"`{path}`, provided by {PACKAGE}.")
         self._being_bound: set[str] = set()
         self._overwritten: dict[str, list[Any]] = {}
+        self._replaced: dict[str, Any] = {}
         vars(self).update(__file__=os.path.join(_HOME, "__init__.py"), __path__=[_HOME], __package__=path)
 
     def __getattr__(self, name: str) -> Any:
@@ -62,6 +64,9 @@ class Facade(ModuleType):
             self._overwritten.setdefault(name, []).append(old)
             setattr(*home, value)
         else:
+            if (file := self._mirrored()) and (name in self._replaced or _offers(file, name)):
+                self._replaced.setdefault(name, getattr(file, name))
+                setattr(file, name, value)
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -69,11 +74,20 @@ class Facade(ModuleType):
         if self._overwritten.get(name) and (home := self._home(name)):
             setattr(*home, self._overwritten[name].pop())
         else:
+            if name in self._replaced:
+                setattr(self._mirrored(), name, self._replaced.pop(name))
             super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
         row = _row(self.__name__)
         return sorted({*vars(self), *self.__all__, *row.listed, *row.children})
+
+    def _mirrored(self) -> ModuleType | None:
+        """The file of ours that is this whole module, if there is one."""
+        row = _row(self.__name__)
+        if row.listed or len(row.whole) != 1 or is_legacy(row.whole[0]):
+            return None
+        return None if hasattr(source := _source(row.whole[0]), "__path__") else source
 
     def _home(self, name: str) -> tuple[ModuleType, str] | None:
         return _home_of(self.__name__, name, set())

@@ -95,7 +95,7 @@ F.channel_shuffle(image, 2), F.pixel_unshuffle(image[:, :, :4], 2), F.temporal_s
 F.zeropad2d(image, [1, 0, 0, 2]), F.affine_grid(signal[:, :2, :3], [3, 1, 2, 4], False), F.fold(signal, [3, 4], 2)
 F.instance_norm(image, weight=v, bias=v), F.local_response_norm(image, 2, 0.5)
 F.local_response_norm(signal, 3, 0.5, data_format='NLC'), F.sigmoid_focal_loss(x, w(3, 4).abs(), w(1).abs(), 0.3)
-p.crop(w(3, 4), [2, 3], [1, 1]), p.multiplex([x, y], label.unsqueeze(1) // 2)
+p.crop(w(3, 4), [2, 3], [1, 1]), p.multiplex([x, y], label.astype('int32').unsqueeze(1) // 2)
 p.shard_index(label.unsqueeze(1), 4, 2, 1)
 """.strip().splitlines()
 

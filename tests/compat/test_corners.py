@@ -1,6 +1,7 @@
 """Undocumented helpers, and names that scripts take from the Paddle file that merely imports them."""
 
 import importlib
+from unittest import mock
 
 import numpy as np
 import paddle.fluid as fluid
@@ -89,3 +90,18 @@ def test_a_layers_private_settings_can_be_changed_after_it_is_built():
         assert pool(image).numpy().tolist() == [[[[2.5, 4.5]]]]
         weight = fluid.dygraph.to_variable(np.diag([4, 3]).astype("float32"))
         np.testing.assert_allclose(norm(weight).numpy(), np.diag([1, 0.75]), atol=1e-5)
+
+
+def test_a_swapped_helper_reaches_the_functions_beside_it():
+    utils = importlib.import_module("paddle.fluid.layers.utils")
+    original, shapes = utils.is_sequence, [[2, 3], [4]]
+    for _ in range(2):
+        utils.is_sequence = lambda item: isinstance(item, list) and not isinstance(item[0], int)
+        try:
+            assert utils.flatten(shapes) == shapes
+        finally:
+            utils.is_sequence = original
+        assert utils.flatten(shapes) == [2, 3, 4]
+    with mock.patch.object(utils, "_children", reversed):
+        assert utils.flatten(shapes) == [4, 3, 2]
+    assert utils.flatten(shapes) == [2, 3, 4]
