@@ -6,6 +6,7 @@ here tell a fault from float32 rounding, and are not the user's tolerances, whic
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,10 @@ _SPACING = 2.4e-7
 """Two float32 steps, relative to a value."""
 _VANISHING = 2e-5
 """A weight's gradient this much below the largest is only rounding, as that of a bias before a batch norm is."""
-_LOOK_AHEAD = 200
+_LOOK_AHEAD, _LOOK_BACK = 200, 64
+_SUMS = ("elementwise_add", "elementwise_sub", "sum")
+_MOST_CANCELLED = 2e-3
+"""The largest relative error that is put down to a subtraction of close values."""
 _ADRIFT = "its gradient is only rounding, as before a batch norm, and the optimizer magnifies that: not a fault"
 _HEADLINES = {
     "input": "The inputs differ",
@@ -141,16 +145,32 @@ class _Step:
         expected, actual = ([item for item in side if item["kind"] == kind] for side in (self.expected, self.actual))
         if kind == "update":  # Their order is that of the weights' names.
             return next(iter(_unmatched(expected, actual, self.agree)), None)
+        earlier: list[Pair] = []
         while expected and actual:
             agreed = next((i for i, pair in enumerate(zip(expected, actual)) if not self.agree(*pair)), None)
             if agreed is None:
                 return None
+            earlier = [*earlier, *zip(expected[:agreed], actual)][-_LOOK_BACK:]
             expected, actual = expected[agreed:], actual[agreed:]
+            if self._allow_for_cancellation(expected[0], actual[0], earlier):
+                expected, actual = expected[1:], actual[1:]
+                continue
             skips = self._rejoin(expected, actual)
             if skips is None or _is_same_work(expected[: skips[0]], actual[: skips[1]]):
                 return expected[0], actual[0]
             expected, actual = expected[skips[0] :], actual[skips[1] :]
         return None
+
+    def _allow_for_cancellation(self, expected: Summary, actual: Summary, earlier: list[Pair]) -> bool:
+        """A difference of close values keeps their rounding errors, which then weigh more in all that follows."""
+        is_sum = expected["kind"] == "op" and expected["site"]["op"] == actual["site"]["op"] in _SUMS
+        if not is_sum or _changed_attrs(expected, actual):
+            return False
+        distance, inherited = self.distance(expected, actual), [self.distance(*pair).error for pair in earlier]
+        if distance.relative > _MOST_CANCELLED or distance.error > 2 * max(filter(math.isfinite, inherited), default=0):
+            return False
+        self.slack = max(self.slack, 4 * distance.relative / _ROUNDING["op"])
+        return True
 
     def _rejoin(self, expected: list[Summary], actual: list[Summary]) -> tuple[int, int] | None:
         """The fewest ops to skip on each side after which the values agree again."""

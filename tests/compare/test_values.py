@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from fluid_on_torch.compare import Recording, RecordingError, assert_matches, compare, save_baseline
+from fluid_on_torch.compare import Recording, RecordingError, assert_matches, cause, compare, save_baseline
 from fluid_on_torch.compare.probe.pinning import Pins
 
 FROZEN = Path(__file__).parent / "baselines/static.json"
@@ -106,3 +106,14 @@ def test_the_fixture_updates_only_when_asked(tmp_path):
 def test_the_plugin_imports_neither_torch_nor_numpy():
     code = "import sys, fluid_on_torch.compare.pytest_plugin; print({'torch', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("difference", "blamed"), [(0.0100010, None), (0.0100100, "elementwise_sub")])
+def test_rounding_that_a_subtraction_brings_out_is_no_cause(difference, blamed):
+    def ops(*values):
+        sites = ({"op": op, "attrs": {}} for op in ("cos_sim", "elementwise_sub", "scale"))
+        return [{"kind": "op", "name": "", "shape": [1], "values": [x], "site": at} for x, at in zip(values, sites)]
+
+    step = cause._Step(1, ops(0.9, 0.01, 0.1), ops(0.900001, difference, 10 * difference), 1)
+    pair = step.first_pair("op")
+    assert (pair and pair[0]["site"]["op"]) == blamed
