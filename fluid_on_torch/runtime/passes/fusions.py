@@ -16,6 +16,7 @@ from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.steps import Node, Step, derive
 
+_TRANSPOSED = "conv2d_transpose"
 _mse_loss: Any = torch._C._nn.mse_loss
 _MEAN = 1  # The kernel is called directly, since its Python wrapper would cost more than it does.
 
@@ -43,15 +44,19 @@ def _adds_to_columns(add: Step, last_axis: int) -> bool:
     return axis == -1 or (axis == last_axis and source.persistable)
 
 
+def _output_channels(conv: Step, filters: tuple[int, ...]) -> int:
+    return filters[1] * conv.attr("groups") if conv.type == _TRANSPOSED else filters[0]
+
+
 def _fuse_bias(chains: Chains, add: Step) -> None:
     bias, axis = add.inputs["Y"], add.attr("axis")
     if (product := chains.feeding(add, add.inputs["X"], "mul")) and rank(product.inputs["Y"]) == 2:
         leading = product.attr("x_num_col_dims")
         if _adds_to_columns(add, leading):
             replace(add, product, dense, product.inputs | {"Bias": bias}, leading=leading)
-    elif (conv := chains.feeding(add, add.inputs["X"], *CONVOLUTIONS)) and conv.inputs["Bias"] is None:
+    elif (conv := chains.feeding(add, add.inputs["X"], *CONVOLUTIONS, _TRANSPOSED)) and not conv.inputs["Bias"]:
         filters = conv.inputs["Filter"].variable
-        fits = rank(conv.inputs["Filter"]) == 4 and _same_vector(bias, filters.shape[0])
+        fits = rank(conv.inputs["Filter"]) == 4 and _same_vector(bias, _output_channels(conv, filters.shape))
         if fits and filters.dtype == bias.variable.dtype and axis == (3 if conv.attr("data_format") == "NHWC" else 1):
             replace(add, conv, conv.kernel, conv.inputs | {"Bias": bias}, **conv.keywords)
             add.definition, add.outputs = conv.definition, {"Output": add.outputs["Out"]}
