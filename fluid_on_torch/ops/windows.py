@@ -29,6 +29,11 @@ def channels_last(image: Tensor) -> Tensor:
         return image
     if image.shape[1] == 1 and image.stride(1) != 1:  # Both layouts fit one channel, so the strides must say which.
         return image.squeeze(1).contiguous().unsqueeze(3).permute(0, 3, 1, 2)
+    if 1 < image.shape[1] <= 4 and image.is_contiguous() and not (image.requires_grad or torch.compiler.is_compiling()):
+        result = torch.empty_like(image, memory_format=torch.channels_last)
+        for target, plane in zip(result.unbind(1), image.unbind(1)):  # Twice as fast as one copy with so short a loop.
+            target.copy_(plane)
+        return result
     return image.contiguous(memory_format=torch.channels_last)
 
 

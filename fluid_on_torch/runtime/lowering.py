@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -59,6 +61,18 @@ def block_op(op_type: str, **options: Any) -> Callable[[Callable[[Operator, Lowe
     return decorate
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Lowering makes many objects that all stay alive, and the collector would walk them over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def lower(
     block: Block,
     fed: Sequence[str],
@@ -73,10 +87,11 @@ def lower(
 
     With `frozen`, it serves only that Scope, whose weights become constants of the module.
     """
-    builder = Builder(block, device, fed, Body, observed=observed)
-    builder.add_ops(block.ops if ops is None else ops)
-    steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen)
-    return Compiled(list(builder.inputs.values()), steps)
+    with _collector_paused():
+        builder = Builder(block, device, fed, Body, observed=observed)
+        builder.add_ops(block.ops if ops is None else ops)
+        steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen)
+        return Compiled(list(builder.inputs.values()), steps)
 
 
 def cached(program: Program, key: tuple[Any, ...], make: Callable[[bool], Any]) -> Any:

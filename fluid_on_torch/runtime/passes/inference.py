@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from fluid_on_torch.ops.windows import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.passes.constants import constant_step, value_of
-from fluid_on_torch.runtime.passes.fusions import CONVOLUTIONS
 from fluid_on_torch.runtime.passes.patterns import Chains, replace
 from fluid_on_torch.runtime.steps import Node, Step
 
@@ -38,7 +37,8 @@ def fold_batch_norms(steps: list[Step]) -> list[Step]:
             if only_y and all(value is not None and value.shape == weights[1].shape for value in values):
                 scale, shift, mean, variance = (value.double() for value in values)
                 factor = scale * (variance + step.attr("epsilon")).rsqrt()
-                folded = {"Filter": weights[0] * factor.view(-1, 1, 1, 1), "Bias": (weights[1] - mean) * factor + shift}
+                filters = weights[0] * factor.float().view(-1, 1, 1, 1)
+                folded = {"Filter": filters, "Bias": (weights[1] - mean) * factor + shift}
                 nodes = {slot: Node(f"folded {slot}") for slot in folded}
                 result += [constant_step(nodes[slot], value.float()) for slot, value in folded.items()]
                 replace(step, conv, conv.kernel, conv.inputs | nodes, **conv.keywords)
@@ -60,12 +60,13 @@ def _activation(step: Step) -> tuple[str, list[float]] | None:
 
 def _prepacked(conv: Step, filters: Tensor, bias: Tensor, activation: tuple[str, list[float]]) -> Callable[..., Tensor]:
     geometry = (*(list(conv.attr(name)) for name in ("paddings", "strides", "dilations")), conv.attr("groups"))
-    packed: dict[Any, Tensor] = {}
+    settings, kernel = (bias, *geometry, *activation, ""), torch.ops.mkldnn._convolution_pointwise.default
 
     def convolve(image: Tensor) -> Tensor:
-        if not packed:  # oneDNN picks the layout for the first image's size, and it serves for the others.
-            packed[0] = torch.ops.mkldnn._reorder_convolution_weight(filters, *geometry, list(image.shape))
-        return torch.ops.mkldnn._convolution_pointwise.default(image, packed[0], bias, *geometry, *activation, "")
+        nonlocal filters
+        if not (packed := filters).is_mkldnn:  # oneDNN picks a layout for the first image's size. It serves for all.
+            filters = packed = torch.ops.mkldnn._reorder_convolution_weight(packed, *geometry, list(image.shape))
+        return kernel(image, packed, *settings)
 
     return convolve
 
@@ -74,7 +75,7 @@ def prepack_convolutions(steps: list[Step]) -> list[Step]:
     """On the CPU, put the filters into oneDNN's layout once, and apply the activation in the same pass."""
     if not torch.backends.mkldnn.is_available():
         return steps
-    chains = Chains(steps)
+    chains, prepacked = Chains(steps), set()
     for step in reversed(steps):
         activation = _activation(step)
         conv = chains.feeding(step, step.inputs["X"], *CONVOLUTIONS) if activation else step
@@ -85,4 +86,9 @@ def prepack_convolutions(steps: list[Step]) -> list[Step]:
         if conv and weights and symmetric and weights[0].is_cpu:
             kernel = _prepacked(conv, *weights, activation or ("none", []))
             replace(step, conv, kernel, {"Input": conv.inputs["Input"]})
+            prepacked.add(step)
+    for step in prepacked:  # Their results have the layout already.
+        layout = step.inputs["Input"].producer
+        if layout and layout.kernel is channels_last and layout.inputs["X"].producer in prepacked:
+            step.inputs["Input"] = layout.inputs["X"]
     return steps
