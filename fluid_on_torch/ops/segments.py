@@ -87,7 +87,7 @@ class Segments:
 
     @cached_property
     def has_empty(self) -> bool:
-        return np.count_nonzero(self.host_lengths) < self.count
+        return int(np.count_nonzero(self.host_lengths)) < self.count
 
     def time_major(self, reverse: bool = False) -> TimeMajor:
         """The order in which a recurrence visits the rows: from each sequence's end, with `reverse`."""

@@ -88,7 +88,7 @@ def test_state_is_shared_with_the_source(trial):
     assert trial._state == 0
     sys.modules["fluid_on_torch.trial_shapes"]._state = 1
     assert trial._state == 1
-    with mock.patch("paddle.trial.HOME", "there"):
+    with mock.patch.object(trial, "HOME", "there"):
         assert trial.square() == "there"
     assert trial.square() == trial.HOME == "here"
 
