@@ -18,38 +18,38 @@ from fluid_on_torch.layers.windows import check_choice
 from fluid_on_torch.runtime.scope import Scope, global_scope
 
 
-def get_value(variable: Variable, scope: Scope | None = None) -> LoDTensor:
+def get_value(self: Variable, scope: Scope | None = None) -> LoDTensor:
     """The Scope's own tensor for this variable."""
-    found = (scope or global_scope()).find_var(variable.name)
+    found = (scope or global_scope()).find_var(self.name)
     if found is None:
-        raise ValueError(f"{variable.name} is not in this Scope: run the startup program first")
+        raise ValueError(f"{self.name} is not in this Scope: run the startup program first")
     return found.get_tensor()
 
 
-def set_value(variable: Variable, value: Any, scope: Scope | None = None) -> None:
+def set_value(self: Variable, value: Any, scope: Scope | None = None) -> None:
     """Replace the value with a copy of an array or a tensor of the same shape and dtype."""
     if not hasattr(value, "__array__"):
-        raise TypeError(f"the value for {variable.name} must be an array or a tensor, got {type(value).__name__}")
-    holder, new = get_value(variable, scope), from_numpy(np.array(value))
+        raise TypeError(f"the value for {self.name} must be an array or a tensor, got {type(value).__name__}")
+    holder, new = get_value(self, scope), from_numpy(np.array(value))
     old = holder.data
     if old is not None and (old.dtype != new.dtype or (old.shape or (1,)) != (new.shape or (1,))):
-        raise ValueError(f"{variable.name} is {describe(old)}, but the new value is {describe(new)}")
+        raise ValueError(f"{self.name} is {describe(old)}, but the new value is {describe(new)}")
     holder.assign(new if old is None else new.reshape(old.shape).to(old.device))
 
 
-def state_dict(program: Program, mode: str = "all", scope: Scope | None = None) -> dict[str, LoDTensor]:
+def state_dict(self: Program, mode: str = "all", scope: Scope | None = None) -> dict[str, LoDTensor]:
     """The values by name: of the parameters ("param"), of the other persistable variables ("opt"), or of "all"."""
     check_choice("state_dict", "mode", mode, ("param", "opt", "all"))
     return {
         variable.name: get_value(variable, scope)
-        for variable in program.list_vars()
+        for variable in self.list_vars()
         if (mode != "opt" if is_parameter(variable) else mode != "param" and is_belong_to_optimizer(variable))
     }
 
 
-def set_state_dict(program: Program, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
+def set_state_dict(self: Program, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
     """Set the variables of these names. An entry that fits none is skipped, with a warning."""
-    variables, renamed = {variable.name: variable for variable in program.list_vars()}, state_dict.get(NAME_TABLE, {})
+    variables, renamed = {variable.name: variable for variable in self.list_vars()}, state_dict.get(NAME_TABLE, {})
     for key, value in state_dict.items():
         try:
             if (name := renamed.get(key, key)) in variables:
