@@ -6,9 +6,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-import fluid_on_torch.port.torch_layer
-import fluid_on_torch.runtime  # noqa: F401
-from fluid_on_torch.ops import registry
+from fluid_on_torch.ops.schema import registry
 
 PAGE = Path(__file__).with_name("compatibility.md")
 BEGIN, END = "<!-- Written by list_ops.py. -->\n", "<!-- End of what list_ops.py writes. -->\n"
@@ -17,7 +15,9 @@ PADDLE_OPS = json.loads(gzip.decompress((PAGE.parents[1] / "tests/recordings/sch
 
 def area(definition):
     parts = (definition.update_group or definition.kernel).__module__.split(".")
-    return parts[3 if parts[2] == "effects" else 2].replace("_", " ")
+    return {"nn": "neural network", "ctr": "click-through", "optim": "optimizer"}.get(parts[2], parts[2]).replace(
+        "_", " "
+    )
 
 
 def section():

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import fluid_on_torch
+from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.framework import Program, mode, program_guard, unique_name
-from fluid_on_torch.runtime.scope import Scope, scope_guard
 
 fluid_on_torch.install()
 torch.set_num_threads(1)

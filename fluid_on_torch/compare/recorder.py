@@ -89,9 +89,9 @@ def record_like(baseline: Recording, script: PathLike, args: Sequence[str] = (),
 
 
 def _interpreter(python: PathLike | None, seed: int, api: str | None, gpu_as: str | None) -> tuple[list[str], Any]:
-    from fluid_on_torch.compat.children import STARTUP_FOLDER
-    from fluid_on_torch.compat.runner import python_command, script_environment
-    from fluid_on_torch.compat.settings import as_environment
+    from fluid_on_torch.compat.process.children import STARTUP_FOLDER
+    from fluid_on_torch.compat.process.runner import python_command, script_environment
+    from fluid_on_torch.compat.process.settings import as_environment
 
     hashes = {"PYTHONHASHSEED": str(seed)}
     if python is None:

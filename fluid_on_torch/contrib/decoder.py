@@ -9,7 +9,7 @@ from typing import Any
 from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, check_type, default_main_program
-from fluid_on_torch.layers.blocks import around
+from fluid_on_torch.layers.control_flow.sub_blocks import around
 
 __all__ = ["BeamSearchDecoder", "InitState", "StateCell", "TrainingDecoder"]
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from fluid_on_torch.framework import Value, emit, program_guard
-from fluid_on_torch.framework.labels import name_scope
+from fluid_on_torch.framework.ir.labels import name_scope
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer import MomentumOptimizer, Optimizer
 

@@ -1,3 +1,1 @@
-"""Dygraph mode: Layer and its subclasses, schedules, checkpoints, and tracing."""
-
-from fluid_on_torch.dygraph import schedules  # In dygraph mode, the schedule functions of `layers` give its classes.
+"""Dygraph mode: Layer and its subclasses, checkpoints, and tracing."""

@@ -18,7 +18,7 @@ from fluid_on_torch.core.values import map_tensors
 from fluid_on_torch.framework import Program, Value, VarBase, emit, mode, program_guard, unique_name
 from fluid_on_torch.framework.complex import ComplexVariable
 from fluid_on_torch.framework.eager import autograd, wrap
-from fluid_on_torch.layers.creation import assign
+from fluid_on_torch.layers.tensor.creation import assign
 
 __all__ = [
     "disable_dygraph",

@@ -16,7 +16,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, torch_dtype
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.framework import Value, VarBase, mode, unique_name
-from fluid_on_torch.layers.helper import LayerHelper, LayerHelperBase, activate
+from fluid_on_torch.layers.layer_helper import LayerHelper, LayerHelperBase, activate
 from fluid_on_torch.layers.param_attr import ParamAttr
 
 __all__ = ["Layer"]

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.core.peers import groups
-from fluid_on_torch.core.peers.job import Job
+from fluid_on_torch.core.comm import process_group
+from fluid_on_torch.core.comm.env import Job
 from fluid_on_torch.core.values import SparseRows
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
@@ -26,7 +26,7 @@ class ParallelEnv:
     """This process's place in the job, from the variables that the launcher sets."""
 
     def __init__(self) -> None:
-        job = groups.current_job()
+        job = process_group.current_job()
         self.nranks = self.world_size = job.size
         self.local_rank = self.rank = job.rank
         self.dev_id = self.device_id = int((os.environ.get("FLAGS_selected_gpus") or "0").split(",")[0])  # noqa: SIM112
@@ -45,12 +45,12 @@ class ParallelStrategy:
         self.trainer_endpoints: list[str] = []
 
 
-def _join(strategy: ParallelStrategy | ParallelEnv) -> groups.Group:
+def _join(strategy: ParallelStrategy | ParallelEnv) -> process_group.Group:
     if any(strategy.trainer_endpoints):
-        groups.declare(Job.of(strategy.local_rank, strategy.trainer_endpoints))
-    if groups.current_job().size != strategy.nranks:
+        process_group.declare(Job.of(strategy.local_rank, strategy.trainer_endpoints))
+    if process_group.current_job().size != strategy.nranks:
         raise ValueError(f"nranks is {strategy.nranks}, but the trainer endpoints are {strategy.trainer_endpoints}")
-    return groups.world()
+    return process_group.world()
 
 
 def prepare_context(strategy: ParallelStrategy | None = None) -> ParallelStrategy | None:
@@ -99,7 +99,7 @@ class DataParallel(Layer):
         if self._strategy.nranks > 1:
             _join(self._strategy)
             values = [value._data.data for value in layers.state_dict().values()]
-            for own, first in zip(values, groups.ring(self._ring_id).broadcast_all(values)):
+            for own, first in zip(values, process_group.ring(self._ring_id).broadcast_all(values)):
                 own.copy_(first)
             if not self._by_hand:
                 autograd.watchers[id(self)] = self
@@ -135,7 +135,10 @@ class DataParallel(Layer):
         return finish
 
     def _add_up(self, average: bool) -> None:
-        group, parameters = groups.ring(self._ring_id), [item for item in self._layers.parameters() if item.trainable]
+        group, parameters = (
+            process_group.ring(self._ring_id),
+            [item for item in self._layers.parameters() if item.trainable],
+        )
         own = [getattr(parameter._grad_ivar(), "_data", None) for parameter in parameters]
         kinds = [_NONE if value is None else _SPARSE if isinstance(value, SparseRows) else _DENSE for value in own]
         given = {}

@@ -47,3 +47,15 @@ def check_variable_and_dtype(
     if not mode.eager:
         check_type(input, input_name, Value, op_name, extra_message)
         check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
+
+
+def check_choice(layer: str, name: str, value: Any, choices: Collection[Any]) -> None:
+    """Raise ValueError unless `value` is one of `choices`."""
+    if value not in choices:
+        raise ValueError(f"{layer}: {name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def require(condition: Any, message: str) -> None:
+    """Raise AssertionError, as Paddle does for these arguments, even under `python -O`."""
+    if not condition:
+        raise AssertionError(message)

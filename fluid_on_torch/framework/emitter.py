@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from fluid_on_torch.framework import defaults, eager, mode, unique_name
-from fluid_on_torch.ops import registry
+from fluid_on_torch.framework import eager, mode, unique_name
+from fluid_on_torch.framework.ir import defaults
+from fluid_on_torch.ops.schema import registry
 
 
 def emit(

@@ -6,6 +6,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from fluid_on_torch.core.names import as_text
 from fluid_on_torch.framework import mode
 
 __all__ = ["generate", "guard", "switch"]
@@ -71,8 +72,3 @@ def guard(new_generator: UniqueNameGenerator | str | bytes | None = None) -> Ite
         yield
     finally:
         switch(*left)
-
-
-def as_text(name: str | bytes) -> str:
-    """Paddle takes names as bytes too."""
-    return name.decode() if isinstance(name, bytes) else name

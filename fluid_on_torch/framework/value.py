@@ -12,7 +12,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, FROM_TORCH, TORCH, DTypeLike, VarType, var_type
 from fluid_on_torch.framework import emitter, mode, unique_name
-from fluid_on_torch.ops.dialects import in_dialect
+from fluid_on_torch.ops.schema.dialects import in_dialect
 
 Method = Callable[[Any, Any], Any]
 _EXACT_IN_FLOAT32 = 2**24
@@ -135,12 +135,12 @@ class Value:
         return _apply(self, "bitwise_not", {"X": self})
 
     def __getitem__(self, index: Any) -> Any:
-        from fluid_on_torch.framework import indexing
+        from fluid_on_torch.framework.tensor import indexing
 
         return indexing.getitem(self, index)
 
     def __setitem__(self, index: Any, other: Any) -> None:
-        from fluid_on_torch.framework import indexing
+        from fluid_on_torch.framework.tensor import indexing
 
         indexing.setitem(self, index, other)
 

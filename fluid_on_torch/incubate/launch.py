@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fluid_on_torch.core.peers.job import address, free_ports, listed
+from fluid_on_torch.core.comm.env import address, free_ports, listed
 
 FIRST_PORT = 6170
 _GRACE = 5.0

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core.batches import Field, as_regular_array, pack, pack_samples
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, var_type
 from fluid_on_torch.core.places import Place, as_place, cpu_places, cuda_places, device_of
+from fluid_on_torch.core.readers.collate import Field, as_regular_array, pack, pack_samples
 from fluid_on_torch.core.tensors import LoDTensor, lod_fault
 from fluid_on_torch.framework import Program, default_main_program
 from fluid_on_torch.io.readers.decorators import Reader, groups_of
-from fluid_on_torch.layers.readers import fields_of
+from fluid_on_torch.layers.io.readers import fields_of
 
 __all__ = ["DataFeeder"]
 

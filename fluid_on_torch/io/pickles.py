@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
-from fluid_on_torch.core import atomic
 from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.serialization import atomic
 
 _SPLIT_ARRAYS = "UnpackBigParamInfor@@"
 # Python 2 has one type for names and for array data. This decoding suits the first and can be undone for the second.

@@ -9,8 +9,8 @@ import numpy as np
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Program, Value, program_guard, unique_name
-from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant
+from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = ["ChunkEvaluator", "DetectionMAP", "EditDistance"]
 
@@ -130,7 +130,7 @@ class DetectionMAP(Evaluator):
         evaluate_difficult: bool = True,
         ap_version: str = "integral",
     ) -> None:
-        from fluid_on_torch.layers.detection.results import detection_map
+        from fluid_on_torch.layers.detection.nms import detection_map
 
         super().__init__("map_eval")
         columns = [layers.cast(column, gt_box.dtype) for column in (gt_label, gt_difficult) if column is not None]

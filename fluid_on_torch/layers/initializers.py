@@ -12,9 +12,9 @@ import numpy as np
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType, dtype_name
 from fluid_on_torch.framework import Block, Value, check_variable_and_dtype, default_main_program, mode, unique_name
-from fluid_on_torch.framework.checks import FLOATS
-from fluid_on_torch.layers.operands import constant_attributes, require
-from fluid_on_torch.ops.creation import literal_attributes
+from fluid_on_torch.framework.checks import FLOATS, require
+from fluid_on_torch.framework.tensor.operands import constant_attributes
+from fluid_on_torch.ops.tensor.creation import literal_attributes
 
 __all__ = [
     "MSRA",
@@ -231,14 +231,16 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[nonlinearity]
 
 
+GLOBAL_INITIALIZERS: dict[bool, Any] = {}
+"""Initializers that replace the layers' own defaults, by whether the parameter is a bias."""
+
+
 def set_global_initializer(weight_init: Initializer | None, bias_init: Initializer | None = None) -> None:
     """Replace the layers' default initializers for weights and for biases. None restores them."""
-    from fluid_on_torch.layers.helper import LayerHelperBase  # It imports this module.
-
     for initializer in (weight_init, bias_init):
         if not isinstance(initializer, (Initializer, type(None))):
             raise TypeError(f"set_global_initializer takes initializers or None, got {type(initializer).__name__}")
-    LayerHelperBase.global_initializers.update({False: weight_init, True: bias_init})
+    GLOBAL_INITIALIZERS.update({False: weight_init, True: bias_init})
 
 
 def force_init_on_cpu() -> bool:

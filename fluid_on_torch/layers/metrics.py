@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.layers.evaluators import DetectionMAP, chunk_scores
-from fluid_on_torch.layers.scores import warn_unless_roc
+from fluid_on_torch.layers.metric_op import warn_unless_roc
 from fluid_on_torch.ops.metrics import area_under_roc, score_histograms
 
 __all__ = [

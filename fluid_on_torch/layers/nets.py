@@ -7,9 +7,8 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value
-from fluid_on_torch.framework.checks import FLOATS, FLOATS_32_64, check_variable_and_dtype
-from fluid_on_torch.layers.operands import require
-from fluid_on_torch.layers.windows import Sizes
+from fluid_on_torch.framework.checks import FLOATS, FLOATS_32_64, check_variable_and_dtype, require
+from fluid_on_torch.layers.nn.conv_args import Sizes
 
 __all__ = ["glu", "img_conv_group", "scaled_dot_product_attention", "sequence_conv_pool", "simple_img_conv_pool"]
 

@@ -9,7 +9,7 @@ from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.values import SparseRows
 from fluid_on_torch.framework import Value, default_main_program, emit, mode
 from fluid_on_torch.framework.eager.tensor import wrap
-from fluid_on_torch.framework.labels import name_scope
+from fluid_on_torch.framework.ir.labels import name_scope
 
 __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, INTEGERS, NUMBERS, check_type, check_variable_and_dtype
-from fluid_on_torch.layers.helper import LayerHelper
-from fluid_on_torch.layers.operands import WIDE
+from fluid_on_torch.framework.tensor.operands import WIDE
+from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = [
     "im2sequence",

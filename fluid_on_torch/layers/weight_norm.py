@@ -11,7 +11,7 @@ from fluid_on_torch.framework import Value, emit, mode, program_guard
 from fluid_on_torch.layers.param_attr import WeightNormParamAttr
 
 if TYPE_CHECKING:
-    from fluid_on_torch.layers.helper import LayerHelperBase
+    from fluid_on_torch.layers.layer_helper import LayerHelperBase
 
 
 def _norm(v: Value, dim: int | None, name: str, out: Value | None = None) -> Value:

@@ -1,6 +1,20 @@
-"""One pure torch kernel per Paddle op type, a file per family. Nothing here knows a Program."""
+"""One pure torch kernel per Paddle op type. Nothing here knows a Program.
 
-from fluid_on_torch.core.values import LoD, Ragged, SparseRows, TensorArray
-from fluid_on_torch.ops.attributes import Bools, Floats, Ints, Long, Longs, Strings
-from fluid_on_torch.ops.registry import op, rows, update_op
-from fluid_on_torch.ops.shapes import Meta, Shape, agree, axis_of, broadcast, like, product, unchanged
+Importing this package registers every op, so a new file of kernels is listed in its family's `__init__.py`.
+"""
+
+from fluid_on_torch.ops import (
+    control_flow,
+    ctr,
+    detection,
+    effects,
+    loss,
+    math,
+    metrics,
+    nn,
+    optim,
+    quantization,
+    sequence,
+    tensor,
+)
+from fluid_on_torch.ops.schema import *

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops import Meta, axis_of, op
-from fluid_on_torch.ops.segments import check_range, host_integers, ranges
+from fluid_on_torch.ops.schema import Meta, axis_of, op
+from fluid_on_torch.ops.utils.segments import check_range, host_integers, ranges
 
 
 def score_histograms(scores: np.ndarray, labels: np.ndarray, num_thresholds: int) -> np.ndarray:

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops.attributes import Ints
-from fluid_on_torch.ops.registry import op
-from fluid_on_torch.ops.shapes import Meta, like
+from fluid_on_torch.ops.schema.attributes import Ints
+from fluid_on_torch.ops.schema.registry import op
+from fluid_on_torch.ops.schema.shapes import Meta, like
 
 
 def top_level(bits: int) -> int:

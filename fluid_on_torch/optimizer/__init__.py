@@ -1,16 +1,16 @@
 """Optimizers and gradient clipping."""
 
-from fluid_on_torch.optimizer.adam import AdamaxOptimizer, AdamOptimizer, LambOptimizer
-from fluid_on_torch.optimizer.adaptive import (
+from fluid_on_torch.optimizer.adagrad_rmsprop import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     DecayedAdagradOptimizer,
     FtrlOptimizer,
     RMSPropOptimizer,
 )
+from fluid_on_torch.optimizer.adam import AdamaxOptimizer, AdamOptimizer, LambOptimizer
 from fluid_on_torch.optimizer.averages import ExponentialMovingAverage, ModelAverage
 from fluid_on_torch.optimizer.base import Optimizer
-from fluid_on_torch.optimizer.descent import (
+from fluid_on_torch.optimizer.sgd_momentum import (
     DGCMomentumOptimizer,
     DpsgdOptimizer,
     LarsMomentumOptimizer,

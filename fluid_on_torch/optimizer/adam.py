@@ -9,7 +9,7 @@ import torch
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Value, mode
-from fluid_on_torch.framework.labels import name_scope
+from fluid_on_torch.framework.ir.labels import name_scope
 from fluid_on_torch.optimizer.base import Accumulator, Optimizer, Pairs, is_first_dialect, require
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Program, default_main_program, emit, program_guard, unique_name
-from fluid_on_torch.framework.labels import name_scope
-from fluid_on_torch.layers.helper import LayerHelper
+from fluid_on_torch.framework.ir.labels import name_scope
+from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.optimizer.base import Optimizer, static_only
 
 _SUMS = ("sum_1", "sum_2", "sum_3")

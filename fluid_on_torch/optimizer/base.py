@@ -14,12 +14,12 @@ from fluid_on_torch import layers
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import TORCH, VarType, var_type
 from fluid_on_torch.framework import Value, VarBase, default_main_program, emit, mode, program_guard, unique_name
-from fluid_on_torch.framework.backward import _names, append_backward
-from fluid_on_torch.framework.labels import device_guard, name_scope
-from fluid_on_torch.layers.helper import LayerHelper
+from fluid_on_torch.framework.backward.append import _names, append_backward
+from fluid_on_torch.framework.ir.labels import device_guard, name_scope
 from fluid_on_torch.layers.initializers import ConstantInitializer
+from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.regularizers import append_regularization_ops
-from fluid_on_torch.ops import registry
+from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.optimizer.clip import GradientClipBase, append_gradient_clip_ops, error_clip_callback
 from fluid_on_torch.optimizer.eager import stored_value, update_now
 

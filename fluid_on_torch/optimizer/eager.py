@@ -13,7 +13,7 @@ from fluid_on_torch.core.dtypes import from_numpy
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.values import describe
 from fluid_on_torch.framework import Value, VarBase
-from fluid_on_torch.ops import attributes, registry
+from fluid_on_torch.ops.schema import attributes, registry
 
 
 @functools.lru_cache(maxsize=256)

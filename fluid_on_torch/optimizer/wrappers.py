@@ -7,7 +7,7 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value, default_startup_program, emit, program_guard
-from fluid_on_torch.framework.backward import append_backward
+from fluid_on_torch.framework.backward.append import append_backward
 from fluid_on_torch.optimizer.base import Optimizer, Pairs, is_first_dialect, require, static_only
 from fluid_on_torch.optimizer.clip import error_clip_callback
 

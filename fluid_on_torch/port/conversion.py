@@ -18,9 +18,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import atomic, tensor_bytes
 from fluid_on_torch.core.dtypes import from_numpy, to_numpy
 from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.serialization import atomic, tensor_format
 from fluid_on_torch.core.values import Ragged, SparseRows
 from fluid_on_torch.framework import Program
 from fluid_on_torch.io import pickles
@@ -78,11 +78,11 @@ def _read_pickle(path: Path) -> Weights:
 
 def _read_one(path: Path) -> Ragged:
     try:
-        with tensor_bytes.reading(path) as reader:
+        with tensor_format.reading(path) as reader:
             return reader.lod_tensor()
     except FileError as error:
         try:
-            with tensor_bytes.reading(path) as reader:
+            with tensor_format.reading(path) as reader:
                 return reader.selected_rows()
         except FileError:
             raise error from None
@@ -103,7 +103,7 @@ def _read_folder(folder: Path) -> Weights:
 
 
 def _read_nameless(path: Path) -> Weights:
-    with tensor_bytes.reading(atomic.locate(path)) as reader:
+    with tensor_format.reading(atomic.locate(path)) as reader:
         values = []
         while reader.left:
             values.append(reader.lod_tensor())
@@ -186,11 +186,11 @@ def _write_files(weights: Weights, folder: Path, program_name: str | None, combi
         if combined_name is None:
             for name, value in weights.values.items():
                 with stage.open(name) as file:
-                    tensor_bytes.write(file, value)
+                    tensor_format.write(file, value)
             return
         with stage.open(combined_name) as file:
             for name in sorted(weights.values):
-                tensor_bytes.write(file, weights.values[name])
+                tensor_format.write(file, weights.values[name])
 
 
 def _as_array(value: Ragged) -> np.ndarray:

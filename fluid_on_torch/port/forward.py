@@ -11,12 +11,13 @@ from torch import Tensor
 
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, VarType, from_numpy
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.tensors import LoDTensor, lod_fault
 from fluid_on_torch.core.values import Ragged, describe, lod_from_lengths
-from fluid_on_torch.framework import Operator, Program, Variable, prune
+from fluid_on_torch.framework import Operator, Program, Variable
+from fluid_on_torch.framework.ir import prune
 from fluid_on_torch.io.files.variables import _get_valid_program, is_persistable
-from fluid_on_torch.runtime.builder import check_supported
-from fluid_on_torch.runtime.scope import Scope
+from fluid_on_torch.runtime.lowering.builder import check_supported
 
 _WITH_MODES = ("dropout", "norm", "inplace_abn", "quantize", "torch_module")
 """Parts of the types of the ops whose `is_test` tells a training Program from a test one."""

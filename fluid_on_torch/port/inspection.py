@@ -11,7 +11,7 @@ from fluid_on_torch.core.errors import FileError, UnsupportedError
 from fluid_on_torch.framework import Variable
 from fluid_on_torch.io.files import importing
 from fluid_on_torch.io.files.variables import chosen, get_program_persistable_vars
-from fluid_on_torch.ops import product
+from fluid_on_torch.ops.schema import product
 from fluid_on_torch.port import saved
 
 

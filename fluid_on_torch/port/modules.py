@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.places import CPU, place_of
+from fluid_on_torch.core.scope import Scope, global_scope
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.values import NOTHING, Ragged
 from fluid_on_torch.dygraph.layer import Layer
@@ -21,8 +22,7 @@ from fluid_on_torch.io.files import variables
 from fluid_on_torch.layers.utils import map_structure
 from fluid_on_torch.port import saved
 from fluid_on_torch.port.forward import Forward
-from fluid_on_torch.runtime import lowering
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.runtime.lowering import lowering
 
 
 class _SharingModule(nn.Module):

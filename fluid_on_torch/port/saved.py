@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from fluid_on_torch.core import atomic
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.serialization import atomic
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Program
 from fluid_on_torch.io import pickles
 from fluid_on_torch.io.files import checkpoints, variables

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from fluid_on_torch.core.dtypes import FROM_TORCH, TORCH
+from fluid_on_torch.core.scope import global_scope
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import (
     ParamBase,
@@ -24,12 +24,11 @@ from fluid_on_torch.framework import (
     unique_name,
 )
 from fluid_on_torch.layers.utils import flatten
-from fluid_on_torch.ops import Strings, agree, op, rows, unchanged
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.ops.effects.torch_module import in_mode, wrapped
+from fluid_on_torch.ops.schema import agree
 
 _PROBES = ((8, 12), (64, 96), (224, 256), (512, 512))
 """Pairs of sizes to try for unknown axes, in order to learn which sizes of the results depend on them."""
-_layers: dict[str, TorchLayer] = {}
 
 
 class _Weight(NamedTuple):
@@ -54,79 +53,11 @@ class _Weight(NamedTuple):
         return not isinstance(self.tensor, nn.Parameter)
 
 
-def _layer(key: str) -> TorchLayer:
-    if key not in _layers:
-        raise ValueError(
-            "this op runs a torch module of another process: build the Program again, and load its weights"
-        )
-    return _layers[key]
-
-
-@contextlib.contextmanager
-def _in_mode(module: nn.Module, training: bool) -> Iterator[None]:
-    """A module that is in that mode already keeps the parts that its owner set apart, such as frozen batch norms."""
-    before = {part: part.training for part in module.modules()}
-    try:
-        if not (training and module.training):
-            module.train(training)
-        yield
-    finally:
-        for part, was in before.items():
-            part.training = was
-
-
 def _listed_results(result: Any) -> list[Tensor]:
     results = flatten(result)
     if not results or not all(isinstance(item, Tensor) for item in results):
         raise TypeError(f"from_torch: the module must return tensors, got {[type(x).__name__ for x in results]}")
     return results
-
-
-@op(
-    "torch_module",
-    outputs=("Out", "StateOut?"),
-    shape=unchanged,
-    lod=rows("X"),
-    grad=("X", "Params"),
-    random=True,
-    untouched=lambda attrs: {"StateOut": "State"} if attrs.get("is_test") else {},
-)
-def torch_module(
-    X: list[Tensor],
-    Params: list[Tensor] | None = None,
-    State: list[Tensor] | None = None,
-    *,
-    module: str,
-    is_test: bool = False,
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Call a module of `from_torch` with these parameters and buffers, and give the buffers' new values too."""
-    layer = _layer(module)
-    state = [value.detach().clone() for value in State or ()]
-    weights = sorted(layer._weights, key=lambda weight: weight.is_state)
-    tensors = {weight.key: weight.for_torch(value) for weight, value in zip(weights, [*(Params or ()), *state])}
-    # Modules often work in place, as nn.ReLU(inplace=True) does, and a kernel may not write to its inputs.
-    inputs = tuple(x.clone() for x in X)
-    with _in_mode(layer.module, not is_test):
-        results = _listed_results(torch.func.functional_call(layer.module, tensors, inputs))
-    # functional_call reports a buffer that the module assigned anew by changing the dict.
-    for weight, value in zip(weights[len(Params or ()) :], state):
-        if tensors[weight.key].data_ptr() != value.data_ptr():
-            weight.for_torch(value).copy_(tensors[weight.key].detach())
-    return results, state
-
-
-@op("torch_module_init", outputs="Out?", shape=unchanged, lod=None, grad=False, effect=True)
-def torch_module_init(*, module: str, names: Strings, device: torch.device, scope: Scope) -> list[Tensor]:
-    """Give a module's own weights their first values, and point the module at the Scope's memory."""
-    layer, created = _layer(module), []
-    for weight, name in zip(layer._weights, names):
-        holder = scope.persistent(name).get_tensor()
-        if weight.key in layer._initial:
-            holder.assign(layer._initial[weight.key].to(device, copy=True))
-            created.append(holder.data)
-        if holder.data is not None:
-            holder.shared, weight.tensor.data = True, weight.for_torch(holder.data.detach())
-    return created
 
 
 def _fit(module: nn.Module, key: str, tensor: Tensor, old: Any) -> _Weight:
@@ -150,6 +81,8 @@ def _fit(module: nn.Module, key: str, tensor: Tensor, old: Any) -> _Weight:
 class TorchLayer(Layer):
     """What `from_torch` gives. `module` is the torch module, whose tensors follow fluid's."""
 
+    _listed_results = staticmethod(_listed_results)
+
     def __init__(self, module: nn.Module, replaces: Any, name: str | None) -> None:
         super().__init__("torch_module")
         self.module, self._prefix, self._key = module, name or self.full_name(), uuid.uuid4().hex
@@ -158,7 +91,7 @@ class TorchLayer(Layer):
         self._initial: dict[str, Tensor] = {}
         self._is_eager, self._is_settled = mode.eager, False
         vars(self)["_replaces"] = replaces  # Not as a sublayer, whose weights would be listed twice.
-        _layers[self._key] = self
+        wrapped[self._key] = self
         if mode.eager:
             if callable(replaces) and not isinstance(replaces, Layer):
                 raise TypeError("from_torch: in dygraph mode, replaces must be a Layer or its parameters")
@@ -258,7 +191,7 @@ class TorchLayer(Layer):
         def run(batch: int, other: int) -> list[Tensor]:
             shapes = [[n if n >= 0 else other if axis else batch for axis, n in enumerate(x.shape)] for x in inputs]
             zeros = [torch.zeros(shape, dtype=TORCH[x.dtype], device=device) for shape, x in zip(shapes, inputs)]
-            with torch.no_grad(), torch.random.fork_rng(devices=[]), _in_mode(self.module, False):
+            with torch.no_grad(), torch.random.fork_rng(devices=[]), in_mode(self.module, False):
                 return _listed_results(self.module(*zeros))
 
         for first, second in _PROBES:

@@ -1,5 +1,4 @@
-"""Scopes, lowering and its passes, and the executors."""
+"""Lowering and its passes, and the executors."""
 
-from fluid_on_torch.ops.registry import import_all
-
-import_all(f"{__name__}.effects")
+from fluid_on_torch.runtime import control_flow
+from fluid_on_torch.runtime.ps import listen_and_serv

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 
 from fluid_on_torch.core.dtypes import to_numpy
+from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Program, default_main_program
-from fluid_on_torch.runtime import feeding, lowering
-from fluid_on_torch.runtime.executor import Executor, run_module
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.runtime import feeding
+from fluid_on_torch.runtime.lowering import lowering
+from fluid_on_torch.runtime.lowering.codegen import run_module
 
 
 class FetchHandler:
@@ -53,7 +54,7 @@ def _step(
 
 
 def run_dataset(
-    executor: Executor,
+    executor: Any,
     program: Any,
     dataset: Any,
     scope: Scope | None,

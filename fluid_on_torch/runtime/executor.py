@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fluid_on_torch.core.comm import ps_client
 from fluid_on_torch.core.errors import InvalidArgumentError
-from fluid_on_torch.core.peers import links
 from fluid_on_torch.core.places import as_place, device_of
+from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.framework import Operator, Program, default_main_program, default_startup_program, prune
-from fluid_on_torch.framework.variable import TENSOR_KINDS
-from fluid_on_torch.runtime import feeding, lowering
-from fluid_on_torch.runtime.codegen import Compiled
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.framework import Operator, Program, default_main_program, default_startup_program
+from fluid_on_torch.framework.ir import prune
+from fluid_on_torch.framework.ir.variable import TENSOR_KINDS
+from fluid_on_torch.runtime import feeding
+from fluid_on_torch.runtime.dataset_loop import run_dataset
+from fluid_on_torch.runtime.lowering import lowering
+from fluid_on_torch.runtime.lowering.codegen import Compiled, run_module
 
 __all__ = ["Executor"]
 
@@ -39,14 +42,6 @@ def _plan(program: Program, fed: Sequence[str], fetched: Sequence[str], device: 
             raise InvalidArgumentError(f"the Program needs the feed {op.output('Out')[0]}, and got {list(fed)}")
     feeders = {name: feeding.Feeder(block.vars[name], device) for name in fed if block.has_var(name)}
     return _Plan(lowering.lower(block, list(feeders), fetched, device, **options), feeders, weakref.WeakSet())
-
-
-def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:
-    """Call a lowered module. Its backward pass needs autograd, even if the caller has turned that off."""
-    if torch.is_grad_enabled():
-        return compiled(scope, *inputs)
-    with torch.enable_grad():
-        return compiled(scope, *inputs)
 
 
 def execute(
@@ -98,7 +93,7 @@ class Executor:
         self._closed = True
         while self._on_close:
             self._on_close.pop()()
-        links.finish_all()
+        ps_client.finish_all()
 
     def run(
         self,
@@ -155,8 +150,6 @@ class Executor:
         fetch_handler: Any = None,
     ) -> None:
         """Run a Program on every batch of a data set, printing the fetches every `print_period` batches."""
-        from fluid_on_torch.runtime.dataset_loop import run_dataset
-
         run_dataset(self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler)
 
     def infer_from_dataset(
@@ -172,8 +165,6 @@ class Executor:
         fetch_handler: Any = None,
     ) -> None:
         """`train_from_dataset`, for a Program that only predicts. Parameter servers are sent no gradients."""
-        from fluid_on_torch.runtime.dataset_loop import run_dataset
-
         if getattr(whole := program or default_main_program(), "_is_distributed", False):
             program = lowering.cached(whole, ("forward only",), lambda _: prune.without_training(whole))
         run_dataset(self, program, dataset, scope, thread, debug, fetch_list, fetch_info, print_period, fetch_handler)

@@ -12,10 +12,10 @@ from torch import Tensor
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import FROM_TORCH, TORCH, dtype_name, from_numpy, to_numpy
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.names import as_text
 from fluid_on_torch.core.tensors import LoDTensor, LoDTensorArray, SelectedRows, holder_of, lod_fault, value_of
 from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray
 from fluid_on_torch.framework import Operator, Value, VarBase, Variable
-from fluid_on_torch.framework.unique_name import as_text
 
 
 def as_value(data: Any, variable: Variable) -> Ragged:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from fluid_on_torch.framework import Operator
-from fluid_on_torch.runtime import observers
+from fluid_on_torch.runtime.lowering import observers
 
 __all__ = ["cuda_profiler", "profiler", "reset_profiler", "start_profiler", "stop_profiler"]
 

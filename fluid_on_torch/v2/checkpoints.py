@@ -13,8 +13,8 @@ from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.dygraph.checkpoints import NAME_TABLE
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Program, Value, VarBase, mode
+from fluid_on_torch.framework.tensor.v2_operands import scalar_rank
 from fluid_on_torch.io import pickles
-from fluid_on_torch.v2.operands import scalar_rank
 
 _TENSORS = (VarBase, LoDTensor)
 

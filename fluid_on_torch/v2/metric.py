@@ -9,9 +9,9 @@ import numpy as np
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value
-from fluid_on_torch.layers.windows import check_choice
-from fluid_on_torch.v2.tensor.reshaping import reshape, unsqueeze
-from fluid_on_torch.v2.tensor.searching import argmax, argsort
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor.manipulation import reshape, unsqueeze
+from fluid_on_torch.framework.tensor.search_sort import argmax, argsort
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 

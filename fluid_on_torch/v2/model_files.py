@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from fluid_on_torch.core import atomic
-from fluid_on_torch.core.atomic import PathLike
+from fluid_on_torch.core.serialization import atomic
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Program, Variable
 from fluid_on_torch.io.files import checkpoints, models, variables
 from fluid_on_torch.io.files.importing import read_program

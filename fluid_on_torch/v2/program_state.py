@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core.dtypes import from_numpy
+from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.values import describe
 from fluid_on_torch.dygraph.checkpoints import NAME_TABLE
 from fluid_on_torch.framework import Program, Variable
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.io.files.variables import is_belong_to_optimizer, is_parameter
-from fluid_on_torch.layers.windows import check_choice
-from fluid_on_torch.runtime.scope import Scope, global_scope
 
 
 def get_value(self: Variable, scope: Scope | None = None) -> LoDTensor:

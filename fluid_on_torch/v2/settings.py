@@ -13,7 +13,7 @@ from fluid_on_torch.core.places import Place, as_place
 from fluid_on_torch.dygraph.base import disable_dygraph, enable_dygraph
 from fluid_on_torch.framework import default_main_program, default_startup_program, mode
 from fluid_on_torch.framework.checks import FLOATS
-from fluid_on_torch.layers.helper import LayerHelperBase
+from fluid_on_torch.layers.layer_helper import LayerHelperBase
 
 
 def enable_static() -> None:

@@ -8,10 +8,10 @@ from typing import Any
 from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, mode
-from fluid_on_torch.layers.helper import LayerHelper
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.layers.initializers import Constant
-from fluid_on_torch.layers.variables import checked_data
-from fluid_on_torch.layers.windows import check_choice
+from fluid_on_torch.layers.layer_helper import LayerHelper
+from fluid_on_torch.layers.tensor.variables import checked_data
 from fluid_on_torch.v2.settings import dtype_or_default
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fluid_on_torch.cli import main
-from fluid_on_torch.port.check import check
+from fluid_on_torch.compat.analysis.check import check
 
 IMPORTS = "import paddle.fluid as fluid, numpy as np, six, sys, paddle\n"
 

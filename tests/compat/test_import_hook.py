@@ -9,8 +9,8 @@ from unittest import mock
 import pytest
 
 import fluid_on_torch
-from fluid_on_torch.compat import facade as facades
-from fluid_on_torch.compat.table import Row, Table, table
+from fluid_on_torch.compat.importer import facade as facades
+from fluid_on_torch.compat.importer.table import Row, Table, table
 
 SOURCES = {
     "trial_shapes": """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fluid_on_torch.compat.scan import scan_dialect
+from fluid_on_torch.compat.analysis.scan import scan_dialect
 
 FLUID = "import paddle\nimport paddle.fluid as fluid\n"
 HELPERS = "import paddle\ndef start():\n    paddle.enable_static()\ndef other(): pass"

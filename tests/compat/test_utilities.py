@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from fluid_on_torch.compat.facade import facade
+from fluid_on_torch.compat.importer.facade import facade
 
 paddle = facade("paddle")
 

@@ -11,8 +11,8 @@ import torch
 import fluid_on_torch as fluid
 from fluid_on_torch.framework import VarBase, eager, emit
 from fluid_on_torch.framework.eager import autograd
-from fluid_on_torch.framework.eager.callers import write_caller
-from fluid_on_torch.ops import registry
+from fluid_on_torch.framework.eager.codegen import write_caller
+from fluid_on_torch.ops.schema import registry
 
 D, L = fluid.dygraph, fluid.layers
 

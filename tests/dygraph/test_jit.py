@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fluid_on_torch as fluid
-from fluid_on_torch.dygraph import jit
-from fluid_on_torch.dygraph.tracing import InputSpec
+from fluid_on_torch.dygraph.jit import api
+from fluid_on_torch.dygraph.jit.trace import InputSpec
 
 D, L = fluid.dygraph, fluid.layers
 
@@ -47,13 +47,13 @@ def test_a_traced_layer_takes_any_batch_and_follows_training(tmp_path):
     model.head.bias.set_value(np.ones(3, "float32"))
     np.testing.assert_allclose(traced([images(3)])[0], evaluated(model, 3), atol=1e-5)
     traced.save_inference_model(str(tmp_path))
-    np.testing.assert_allclose(jit.load(tmp_path)(images(4)).numpy(), evaluated(model, 4), atol=1e-5)
+    np.testing.assert_allclose(api.load(tmp_path)(images(4)).numpy(), evaluated(model, 4), atol=1e-5)
 
 
 def test_a_saved_layer_is_for_inference_and_trains_on(tmp_path):
     model = Net()
-    jit.save(model, tmp_path / "net", [InputSpec([None, 1, 4, 4])])
-    loaded = jit.load(tmp_path / "net")
+    api.save(model, tmp_path / "net", [InputSpec([None, 1, 4, 4])])
+    loaded = api.load(tmp_path / "net")
     np.testing.assert_allclose(loaded(images(3)).numpy(), evaluated(model, 3), atol=1e-5)
     assert set(model.state_dict()) <= set(loaded.state_dict())
     model.train()
@@ -80,17 +80,17 @@ def test_a_decorated_method_runs_eagerly_and_saves_its_last_call(tmp_path):
 
 
 def test_cond_is_saved_with_both_branches(tmp_path):
-    jit.save(lambda x: L.cond(L.mean(x) > 0, lambda: x * 2, lambda: x - 1), tmp_path / "f", [InputSpec([None])])
-    loaded = jit.load(tmp_path / "f")
+    api.save(lambda x: L.cond(L.mean(x) > 0, lambda: x * 2, lambda: x - 1), tmp_path / "f", [InputSpec([None])])
+    loaded = api.load(tmp_path / "f")
     assert [float(loaded(np.array([value], "float32"))) for value in (3, -3)] == [6, -4]
 
 
 @pytest.mark.parametrize("read", [lambda mean: bool(mean > 0), lambda mean: mean.numpy()[0] > 0, lambda m: float(m)])
 def test_control_flow_on_a_value_runs_but_is_not_saved(tmp_path, read):
-    model, x = jit.to_static(Branching(read)), D.to_variable(np.ones(1, "float32"))
+    model, x = api.to_static(Branching(read)), D.to_variable(np.ones(1, "float32"))
     assert float(model(x)) == 2
     _, traced = D.TracedLayer.trace(model, x)
-    for save in (lambda: jit.save(model, tmp_path / "f"), lambda: traced.save_inference_model(str(tmp_path))):
+    for save in (lambda: api.save(model, tmp_path / "f"), lambda: traced.save_inference_model(str(tmp_path))):
         with pytest.raises(NotImplementedError, match=r'(?s)reads a tensor.*test_jit\.py", line \d+'):
             save()
     assert not list(tmp_path.iterdir())
@@ -100,7 +100,7 @@ def test_control_flow_on_a_value_runs_but_is_not_saved(tmp_path, read):
 
 def test_saving_needs_to_know_the_inputs(tmp_path):
     with pytest.raises(ValueError, match="give input_spec"):
-        jit.save(Net(), tmp_path / "net")
+        api.save(Net(), tmp_path / "net")
 
 
 def test_run_program_differentiates_a_stretch_of_ops():

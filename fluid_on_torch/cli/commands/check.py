@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 from fluid_on_torch.cli import output
 
 if TYPE_CHECKING:
-    from fluid_on_torch.port.check import Remark, Report
+    from fluid_on_torch.compat.analysis.check import Remark, Report
 
 _MOST_COMMON = 10
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Check the paths and print the report."""
-    from fluid_on_torch.port.check import check
+    from fluid_on_torch.compat.analysis.check import check
 
     report = check(args.paths, lambda files: output.progress(files, "Reading"))
     if not report.files:

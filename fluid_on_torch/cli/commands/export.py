@@ -57,9 +57,9 @@ def run(args: argparse.Namespace) -> int:
     with _models.working("Exporting"):
         from fluid_on_torch.core.errors import UnsupportedError
         from fluid_on_torch.core.places import CPU
+        from fluid_on_torch.core.scope import Scope
         from fluid_on_torch.io.files import variables
         from fluid_on_torch.port import exporting, saved
-        from fluid_on_torch.runtime.scope import Scope
 
         try:
             model, scope = saved.read_model(args.model, args.params), Scope()

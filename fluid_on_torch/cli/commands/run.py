@@ -14,8 +14,8 @@ import argparse
 import os
 
 from fluid_on_torch.cli.output import CannotRun
-from fluid_on_torch.compat.runner import run_python
-from fluid_on_torch.compat.settings import as_environment
+from fluid_on_torch.compat.process.runner import run_python
+from fluid_on_torch.compat.process.settings import as_environment
 from fluid_on_torch.core import dialect
 
 

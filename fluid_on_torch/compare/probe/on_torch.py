@@ -43,7 +43,7 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
     callbacks = {
         "framework": on_framework,
         "runtime.executor": lambda module: static().attach(module.Executor),
-        "runtime.compiled": lambda module: static().attach_compiled(module.CompiledProgram),
+        "runtime.parallel.compiled_program": lambda module: static().attach_compiled(module.CompiledProgram),
         "optimizer.base": lambda module: eager().attach_optimizer(module.Optimizer),
     }
     for name, callback in callbacks.items():
@@ -51,7 +51,7 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
 
 
 def _intercept(session: Session, eager: Any, call: Any, proceed: Any) -> Any:
-    from fluid_on_torch.framework.eager.callers import listed
+    from fluid_on_torch.framework.eager.codegen import listed
 
     op_type, outputs = call.definition.type, {}
     if op_type in RANDOM_OPS:

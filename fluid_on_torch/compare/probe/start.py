@@ -21,11 +21,11 @@ def _main() -> None:
     # The interpreter may lack fluid_on_torch, so the probe gets a package of its own, which also reaches compat's
     # import watcher.
     package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
-    package.__path__ = [_HERE, os.path.join(_HERE, os.pardir, os.pardir, "compat")]
+    package.__path__ = [_HERE, os.path.join(_HERE, os.pardir, os.pardir, "compat", "process")]
     session = importlib.import_module(f"{_PACKAGE}.session").Session(**json.loads(settings))
     when_imported = importlib.import_module(f"{_PACKAGE}.watcher").when_imported
     importlib.import_module(f"{_PACKAGE}.pinning").seed_python(session.seed, when_imported)
-    engine = "on_torch" if "fluid_on_torch.compat.installation" in sys.modules else "on_paddle"
+    engine = "on_torch" if "fluid_on_torch.compat.process.installation" in sys.modules else "on_paddle"
     importlib.import_module(f"{_PACKAGE}.{engine}").attach(session, when_imported)
 
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))

@@ -24,7 +24,7 @@ try:
         finally:
             sys.path[:] = _search_path
         if "fluid_on_torch" in sys.modules:
-            from fluid_on_torch.compat.installation import prepare_process
+            from fluid_on_torch.compat.process.installation import prepare_process
 
             prepare_process(scan=True)
 finally:

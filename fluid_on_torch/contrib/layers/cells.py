@@ -12,7 +12,7 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.layer import Layer, LayerObjectHelper
 from fluid_on_torch.framework import Value, unique_name
 from fluid_on_torch.framework.checks import FLOATS_32_64, check_dtype, check_type, check_variable_and_dtype
-from fluid_on_torch.layers.cells import RNNCell, blend, running_mask, scan, swap_batch_and_time
+from fluid_on_torch.layers.rnn.cells import RNNCell, blend, running_mask, scan, swap_batch_and_time
 from fluid_on_torch.layers.utils import flatten
 
 __all__ = ["BasicGRUUnit", "BasicLSTMUnit", "basic_gru", "basic_lstm"]

@@ -11,8 +11,8 @@ from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, emit, mode, unique_name
 from fluid_on_torch.framework.checks import NUMBERS, check_type, check_variable_and_dtype
-from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant
+from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = [
     "ctr_metric_bundle",

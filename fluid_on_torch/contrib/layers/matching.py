@@ -7,8 +7,8 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, emit
-from fluid_on_torch.layers.helper import LayerHelper
-from fluid_on_torch.layers.operands import require
+from fluid_on_torch.framework.checks import require
+from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.utils import convert_to_list
 
 __all__ = ["fused_embedding_seq_pool", "match_matrix_tensor", "sequence_topk_avg_pooling", "var_conv_2d"]

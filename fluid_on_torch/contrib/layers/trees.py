@@ -10,8 +10,8 @@ from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value
 from fluid_on_torch.framework.checks import INTEGERS, check_dtype, check_type
-from fluid_on_torch.layers.helper import LayerHelper
 from fluid_on_torch.layers.initializers import Constant
+from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = ["tdm_child", "tdm_sampler", "tree_conv"]
 

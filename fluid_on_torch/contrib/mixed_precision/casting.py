@@ -13,9 +13,9 @@ from typing import Any
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type, stays_wide
 from fluid_on_torch.core.dtypes import TORCH, VarType
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.framework import Operator, OpRole, Program, Variable, unique_name
-from fluid_on_torch.framework.labels import name_scope
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.framework.ir.labels import name_scope
 
 FULL = VarType.FP32
 _SHORT_NAMES = {FULL: "fp32", VarType.FP16: "fp16", VarType.BF16: "bf16"}

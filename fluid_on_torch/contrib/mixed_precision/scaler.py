@@ -11,7 +11,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import VarBase, mode
 from fluid_on_torch.framework.eager import wrap
-from fluid_on_torch.ops.loss_scaling import unscale
+from fluid_on_torch.ops.optim.loss_scaling import unscale
 
 _IS_2_6 = dialect.current().name == "2.6"
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf", "use_dynamic_loss_scaling")

@@ -14,10 +14,10 @@ import numpy as np
 from fluid_on_torch.contrib.slim.config import ConfigFactory
 from fluid_on_torch.contrib.slim.context import Context, Strategy, batches, run_through
 from fluid_on_torch.contrib.slim.graph import GraphWrapper, SlimGraphExecutor
-from fluid_on_torch.core import atomic
 from fluid_on_torch.core.places import CPUPlace
+from fluid_on_torch.core.scope import Scope, scope_guard
+from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.framework import Program
-from fluid_on_torch.runtime.scope import Scope, scope_guard
 
 Names = list[tuple[str, str]] | None
 PROGRESS_FILE, PROGRESS_VERSION = "strategies.json", 1

@@ -10,8 +10,8 @@ import numpy as np
 
 from fluid_on_torch.contrib.slim.graph import GraphWrapper, SlimGraphExecutor
 from fluid_on_torch.core.errors import EOFException
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.io import pickles
-from fluid_on_torch.runtime.scope import Scope
 
 
 def batches(reader: Any) -> Iterable[Any]:

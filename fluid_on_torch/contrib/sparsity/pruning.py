@@ -14,11 +14,11 @@ import torch
 
 from fluid_on_torch import layers
 from fluid_on_torch.contrib.sparsity.masks import MaskAlgo, create_mask
+from fluid_on_torch.core.scope import global_scope
 from fluid_on_torch.framework import Program, default_main_program, emit, mode, program_guard
 from fluid_on_torch.framework.eager import wrap
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.optimizer.eager import stored_value
-from fluid_on_torch.runtime.scope import global_scope
 
 __all__ = [
     "ASPHelper",

@@ -9,10 +9,10 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import OpLayer
 from fluid_on_torch.framework import Value, check_type, eager, emit, mode
-from fluid_on_torch.framework.checks import FLOATS
+from fluid_on_torch.framework.checks import FLOATS, check_choice
 from fluid_on_torch.layers.initializers import Normal
+from fluid_on_torch.layers.nn.conv_args import LAYOUTS, Sizes, check_use_cudnn
 from fluid_on_torch.layers.utils import convert_to_list
-from fluid_on_torch.layers.windows import LAYOUTS, Sizes, check_choice, check_use_cudnn
 
 __all__ = ["Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Pool2D", "TreeConv"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import WIDE_FLOATS, OpLayer
 from fluid_on_torch.framework import Value, default_main_program, emit, mode
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.layers.initializers import Constant
-from fluid_on_torch.layers.windows import check_choice
 
 __all__ = ["BilinearTensorProduct", "Dropout", "Embedding", "GRUUnit", "Linear", "PRelu"]
 

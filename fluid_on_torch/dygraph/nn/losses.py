@@ -9,11 +9,10 @@ from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import WIDE_FLOATS, OpLayer
 from fluid_on_torch.framework import Value, check_type
-from fluid_on_torch.framework.checks import INTEGERS
+from fluid_on_torch.framework.checks import INTEGERS, check_choice
 from fluid_on_torch.layers.initializers import NumpyArrayInitializer
+from fluid_on_torch.layers.loss.nce_hsigmoid import alias_tables
 from fluid_on_torch.layers.param_attr import ParamAttr
-from fluid_on_torch.layers.sampled import alias_tables
-from fluid_on_torch.layers.windows import check_choice
 
 __all__ = ["NCE", "BCELoss", "L1Loss", "MSELoss", "NLLLoss"]
 

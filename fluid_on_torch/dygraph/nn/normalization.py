@@ -12,9 +12,9 @@ import numpy as np
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, var_type
 from fluid_on_torch.dygraph.nn.base import WIDE_FLOATS, OpLayer
 from fluid_on_torch.framework import Value, emit, mode
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.layers.initializers import Constant, Initializer, Normal
 from fluid_on_torch.layers.param_attr import ParamAttr
-from fluid_on_torch.layers.windows import check_choice
 
 __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "SpectralNorm"]
 

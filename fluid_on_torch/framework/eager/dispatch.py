@@ -15,11 +15,11 @@ from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import tensors_in
 from fluid_on_torch.framework import mode
-from fluid_on_torch.framework.eager.callers import cut, keyword, listed, write_caller
+from fluid_on_torch.framework.eager.codegen import cut, keyword, listed, write_caller
 from fluid_on_torch.framework.eager.tensor import VarBase
-from fluid_on_torch.ops import registry
-from fluid_on_torch.ops.attributes import coerce
-from fluid_on_torch.ops.registry import OpDef
+from fluid_on_torch.ops.schema import registry
+from fluid_on_torch.ops.schema.attributes import coerce
+from fluid_on_torch.ops.schema.registry import OpDef
 
 Outputs = dict[str, Any]
 """By slot: an eager tensor, a list of them, or None."""

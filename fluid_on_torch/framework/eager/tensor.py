@@ -21,7 +21,7 @@ from fluid_on_torch.framework import mode, unique_name
 from fluid_on_torch.framework.eager import autograd
 from fluid_on_torch.framework.eager.autograd import Port
 from fluid_on_torch.framework.value import Value
-from fluid_on_torch.ops.accumulate import add_all
+from fluid_on_torch.ops.math.sum import add_all
 
 
 def _copy(tensor: Tensor) -> Tensor:
@@ -139,7 +139,7 @@ class VarBase(Value):
 
     @property
     def block(self) -> Any:
-        from fluid_on_torch.framework.defaults import default_main_program
+        from fluid_on_torch.framework.ir.defaults import default_main_program
 
         return default_main_program().global_block()
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fluid_on_torch.framework.descs import OpDesc, VarDesc
 from fluid_on_torch.framework.graph import analysis
 from fluid_on_torch.framework.graph.graph import Graph, graph_safe_remove_nodes
 from fluid_on_torch.framework.graph.node import Node, link
-from fluid_on_torch.framework.program import Program
+from fluid_on_torch.framework.ir.descs import OpDesc, VarDesc
+from fluid_on_torch.framework.ir.program import Program
 
 
 def _of_node(name: str) -> Any:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from fluid_on_torch.framework.operator import Operator
-from fluid_on_torch.framework.variable import Variable
+from fluid_on_torch.framework.ir.operator import Operator
+from fluid_on_torch.framework.ir.variable import Variable
 
 CONTROL_PREFIX = "__control_var"
 

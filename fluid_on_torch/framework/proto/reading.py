@@ -10,9 +10,9 @@ from fluid_on_torch.core.dtypes import NAMES, VarType
 from fluid_on_torch.core.errors import FileError
 from fluid_on_torch.framework import Block, Operator, Parameter, Program, Variable
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
-from fluid_on_torch.ops import attributes
-from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
-from fluid_on_torch.ops.dialects import dialect_attributes
+from fluid_on_torch.ops.schema import attributes
+from fluid_on_torch.ops.schema.attributes import ITEM_TYPES, AttrType
+from fluid_on_torch.ops.schema.dialects import dialect_attributes
 
 _TYPES = list(schema.ATTRIBUTE_FIELDS.items())
 _INTEGERS = (AttrType.INT, AttrType.LONG, AttrType.INTS, AttrType.LONGS)

@@ -10,7 +10,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Block, Operator, Program, Variable
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
-from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
+from fluid_on_torch.ops.schema.attributes import ITEM_TYPES, AttrType
 
 _FIELDS = list(schema.ATTRIBUTE_FIELDS.values())
 _STRING_TAG = b"\x2a"

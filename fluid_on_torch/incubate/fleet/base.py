@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from fluid_on_torch.core.peers import groups, job
+from fluid_on_torch.core.comm import env, process_group
 from fluid_on_torch.core.places import CPUPlace
 from fluid_on_torch.framework import Program
 from fluid_on_torch.incubate.fleet.roles import RoleMakerBase
@@ -48,7 +48,7 @@ class Fleet:
             raise TypeError(f"fleet.init needs a role maker, such as PaddleCloudRoleMaker(), got {role_maker!r}")
         role_maker.generate_role()
         if role_maker.get_trainer_endpoints() and not role_maker.get_pserver_endpoints():
-            groups.declare(job.Job.of(role_maker.worker_index(), role_maker.get_trainer_endpoints()))
+            process_group.declare(env.Job.of(role_maker.worker_index(), role_maker.get_trainer_endpoints()))
         self._role_maker, self._executor, self._is_initialized = role_maker, Executor(CPUPlace()), True
 
     @property

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from fluid_on_torch.contrib import mixed_precision
-from fluid_on_torch.core import atomic
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.framework import default_startup_program
 from fluid_on_torch.incubate.fleet.base import DistributedOptimizer, Fleet, Mode, check_saving
 from fluid_on_torch.incubate.fleet.file_system import LocalFS
 from fluid_on_torch.incubate.transpiler import DistributeTranspiler, DistributeTranspilerConfig
 from fluid_on_torch.io import files
 from fluid_on_torch.optimizer.wrappers import RecomputeOptimizer
-from fluid_on_torch.runtime.compiled import CompiledProgram
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.ranks import synchronize_batch_norms
-from fluid_on_torch.runtime.strategies import BuildStrategy, ExecutionStrategy
+from fluid_on_torch.runtime.parallel.compiled_program import CompiledProgram
+from fluid_on_torch.runtime.parallel.multi_rank import synchronize_batch_norms
+from fluid_on_torch.runtime.parallel.strategies import BuildStrategy, ExecutionStrategy
 
 # The names that Paddle gives the parts of a checkpoint.
 _FOLDER, _VALUES, _STATUS = "__paddle_fleet_checkpoint__", "_paddle_fleet_param__", "fleet_train_status"

@@ -18,7 +18,7 @@ from fluid_on_torch.incubate.transpiler.served import ServedVariables
 from fluid_on_torch.incubate.transpiler.trainer import LOOKUPS
 from fluid_on_torch.optimizer.base import Pairs
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.keyed_tables import KeyedTable
+from fluid_on_torch.runtime.ps.sparse_table import KeyedTable
 
 __all__ = ["DownpourOptimizer", "PSLib", "fleet", "fleet_embedding"]
 

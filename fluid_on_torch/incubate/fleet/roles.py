@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from fluid_on_torch.core.comm import env, process_group
+from fluid_on_torch.core.comm.process_group import Group
 from fluid_on_torch.core.errors import UnsupportedError
-from fluid_on_torch.core.peers import groups, job
-from fluid_on_torch.core.peers.groups import Group
 
 __all__ = [
     "GeneralRoleMaker",
@@ -132,7 +132,7 @@ class RoleMakerBase:
         if who not in ("all", own := "worker" if self.is_worker() else "server"):
             raise ValueError(f"a {own} is in the groups {own!r} and 'all', not in {who!r}")
         if not servers:
-            return groups.world() if workers or self.worker_num() > 1 else Group(0, ["worker 0"])
+            return process_group.world() if workers or self.worker_num() > 1 else Group(0, ["worker 0"])
         names = [f"worker {index}" for index in range(self.worker_num() if who != "server" else 0)]
         names += [f"server {endpoint}" for endpoint in servers if who != "worker"]
         at_worker = bool(workers) and who != "server"
@@ -191,14 +191,14 @@ class PaddleCloudRoleMaker(RoleMakerBase):
 
     def _read_role(self) -> None:
         if self._is_collective:
-            self._current_id, self._trainers_num, endpoints, _ = job.from_environment()
+            self._current_id, self._trainers_num, endpoints, _ = env.from_environment()
             self._worker_endpoints = list(endpoints)
             return
         role = _variable("TRAINING_ROLE")
         if role not in ("TRAINER", "PSERVER"):
             raise ValueError(f"the environment variable TRAINING_ROLE must be TRAINER or PSERVER, got {role!r}")
-        servers = self._server_endpoints = job.listed(_variable("PADDLE_PSERVERS_IP_PORT_LIST"))
-        self._worker_endpoints = job.listed(os.environ.get("PADDLE_TRAINER_ENDPOINTS"))
+        servers = self._server_endpoints = env.listed(_variable("PADDLE_PSERVERS_IP_PORT_LIST"))
+        self._worker_endpoints = env.listed(os.environ.get("PADDLE_TRAINER_ENDPOINTS"))
         self._trainers_num, self._role = self._count_workers(), Role.WORKER if role == "TRAINER" else Role.SERVER
         if role == "TRAINER" or "PADDLE_PSERVER_ID" in os.environ:
             self._current_id = int(_variable("PADDLE_TRAINER_ID" if role == "TRAINER" else "PADDLE_PSERVER_ID"))
@@ -218,19 +218,19 @@ class GeneralRoleMaker(PaddleCloudRoleMaker):
         super().__init__()
 
     def _count_workers(self) -> int:
-        return len(job.listed(_variable("PADDLE_TRAINER_ENDPOINTS")))
+        return len(env.listed(_variable("PADDLE_TRAINER_ENDPOINTS")))
 
 
 class MPISymetricRoleMaker(RoleMakerBase):
     """Of the ranks that a launcher or torchrun has started, even ones serve and odd ones work. It uses no MPI."""
 
     def _read_role(self) -> None:
-        if job.from_environment().size % 2:
+        if env.from_environment().size % 2:
             raise UnsupportedError(
                 "MPISymetricRoleMaker needs an even number of ranks, started by paddle.distributed.launch or torchrun"
             )
-        world = groups.world()
-        endpoints = world.gather_items(f"{world.own_address}:{job.free_ports(world.own_address, 1)[0]}")
+        world = process_group.world()
+        endpoints = world.gather_items(f"{world.own_address}:{env.free_ports(world.own_address, 1)[0]}")
         self._server_endpoints, self._worker_endpoints = endpoints[::2], endpoints[1::2]
         self._role = Role.WORKER if world.rank % 2 else Role.SERVER
         self._current_id, self._trainers_num = world.rank // 2, world.size // 2
@@ -240,7 +240,7 @@ class MPISymetricRoleMaker(RoleMakerBase):
 
     def _group(self, who: str) -> Group:
         self.generate_role()
-        return groups.world() if who == "all" else super()._group(who)
+        return process_group.world() if who == "all" else super()._group(who)
 
 
 class UserDefinedRoleMaker(RoleMakerBase):

@@ -7,7 +7,7 @@ from typing import Any
 
 from fluid_on_torch.core.places import cpu_count
 from fluid_on_torch.incubate.transpiler import DistributedMode, DistributeTranspilerConfig, ServerRuntimeConfig
-from fluid_on_torch.runtime.strategies import BuildStrategy, ExecutionStrategy
+from fluid_on_torch.runtime.parallel.strategies import BuildStrategy, ExecutionStrategy
 
 __all__ = [
     "AsyncStrategy",

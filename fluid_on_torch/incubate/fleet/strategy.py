@@ -13,8 +13,8 @@ from fluid_on_torch.incubate.transpiler import collective
 from fluid_on_torch.optimizer import LambOptimizer, LarsMomentumOptimizer
 from fluid_on_torch.optimizer.base import Optimizer, Pairs
 from fluid_on_torch.optimizer.wrappers import RecomputeOptimizer
-from fluid_on_torch.runtime.ranks import synchronize_batch_norms
-from fluid_on_torch.runtime.strategies import BuildStrategy, ExecutionStrategy
+from fluid_on_torch.runtime.parallel.multi_rank import synchronize_batch_norms
+from fluid_on_torch.runtime.parallel.strategies import BuildStrategy, ExecutionStrategy
 
 
 def _hints(names: str) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.core.errors import UnsupportedError
-from fluid_on_torch.core.peers import groups
+from fluid_on_torch.core.scope import Scope, global_scope, scope_guard
 from fluid_on_torch.dygraph.parallel import DataParallel
 from fluid_on_torch.framework import default_main_program, default_startup_program, mode
 from fluid_on_torch.incubate.fleet import strategy as strategies
@@ -21,7 +22,6 @@ from fluid_on_torch.incubate.fleet.strategy import DistributedStrategy
 from fluid_on_torch.incubate.transpiler import DistributeTranspiler
 from fluid_on_torch.io import files
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.scope import Scope, global_scope, scope_guard
 
 _STATIC_ONLY = ("amp", "recompute", "gradient_merge", "localsgd", "lars", "lamb", "sharding", "asp", "a_sync")
 
@@ -162,7 +162,7 @@ class Fleet(DistributedTranspiler):
             self._save_shards(executor, dirname)
 
     def _save_shards(self, executor: Executor, dirname: str) -> None:
-        world, scope = groups.world(), Scope(global_scope())
+        world, scope = process_group.world(), Scope(global_scope())
         own = {name: scope.value(name) for name in self._shard or ()}
         for shard in world.exchange([own if rank == 0 else {} for rank in range(world.size)]):
             for name, value in shard.items():

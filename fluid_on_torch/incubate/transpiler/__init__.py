@@ -9,7 +9,7 @@ from fluid_on_torch.incubate.transpiler.settings import (
     ServerRuntimeConfig,
     slice_variable,
 )
-from fluid_on_torch.runtime.parameter_server import DistributedMode
+from fluid_on_torch.runtime.ps.server import DistributedMode
 
 __all__ = [
     "DistributeTranspiler",

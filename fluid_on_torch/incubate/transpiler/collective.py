@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from fluid_on_torch import layers
+from fluid_on_torch.core.comm.process_group import BUCKET_BYTES
 from fluid_on_torch.core.errors import UnsupportedError
-from fluid_on_torch.core.peers.groups import BUCKET_BYTES
 from fluid_on_torch.framework import Block, Operator, OpRole, Program, program_guard, unique_name
-from fluid_on_torch.ops.shapes import product
+from fluid_on_torch.ops.schema.shapes import product
 
 ALL_REDUCE = "c_allreduce_buckets"
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from fluid_on_torch.core.comm import env, process_group
 from fluid_on_torch.core.errors import UnsupportedError
-from fluid_on_torch.core.peers import groups, job
 from fluid_on_torch.framework import Program, default_main_program, default_startup_program
 from fluid_on_torch.incubate.transpiler import collective, server
 from fluid_on_torch.incubate.transpiler.plan import Plan
 from fluid_on_torch.incubate.transpiler.served import ServedVariables
 from fluid_on_torch.incubate.transpiler.settings import DistributeTranspilerConfig
 from fluid_on_torch.incubate.transpiler.trainer import TrainerEdits
-from fluid_on_torch.runtime.parameter_server import DistributedMode
+from fluid_on_torch.runtime.ps.server import DistributedMode
 
 
 class DistributeTranspiler:
@@ -40,9 +40,9 @@ class DistributeTranspiler:
         if self.config.enable_dc_asgd:
             raise UnsupportedError("DistributeTranspilerConfig.enable_dc_asgd is not implemented")
         if self.config.mode == "pserver":
-            self._use_servers(job.listed(pservers), trainers)
+            self._use_servers(env.listed(pservers), trainers)
         elif self.config.mode in ("nccl2", "collective"):
-            self._use_collectives(job.listed(trainers) if isinstance(trainers, str) else trainers)
+            self._use_collectives(env.listed(trainers) if isinstance(trainers, str) else trainers)
         else:
             raise ValueError(f"config.mode must be 'pserver', 'nccl2' or 'collective', got {self.config.mode!r}")
 
@@ -52,7 +52,7 @@ class DistributeTranspiler:
             raise ValueError(f"in {self.config.mode} mode, trainers must list their endpoints, got {endpoints!r}")
         if kind not in (None, "grad_allreduce", "local_sgd"):
             raise UnsupportedError(f"collective_mode must be 'grad_allreduce' or 'local_sgd', got {kind!r}")
-        groups.declare(job.Job.of(self.trainer_id, endpoints))
+        process_group.declare(env.Job.of(self.trainer_id, endpoints))
         main._trainers_endpoints = endpoints
         if len(endpoints) > 1:
             collective.broadcast_parameters(self.startup_program, main)

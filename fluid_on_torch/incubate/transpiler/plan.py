@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from fluid_on_torch.core.comm.env import listed
 from fluid_on_torch.core.errors import UnsupportedError
-from fluid_on_torch.core.peers.job import listed
 from fluid_on_torch.framework import Operator, Program, Variable
 from fluid_on_torch.incubate.transpiler.collective import state_of, updates_of
 from fluid_on_torch.incubate.transpiler.settings import DistributeTranspilerConfig, RoundRobin, heights_of
-from fluid_on_torch.runtime.parameter_server import DistributedMode
+from fluid_on_torch.runtime.ps.server import DistributedMode
 
 _NEED_WHOLE_NORMS = ("lamb", "lars_momentum", "dpsgd")
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.scope import Scope, global_scope, scope_guard
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Program, Variable
 from fluid_on_torch.incubate.transpiler.plan import Declared, Piece, Plan
 from fluid_on_torch.incubate.transpiler.server import declare
 from fluid_on_torch.io.files import variables as files
-from fluid_on_torch.runtime.effects.remote import GEO_SUFFIX, ask_each
-from fluid_on_torch.runtime.scope import Scope, global_scope, scope_guard
+from fluid_on_torch.ops.effects.send_recv import GEO_SUFFIX, ask_each
 
 KEYS, ROWS = "@KEYS", "@ROWS"
 

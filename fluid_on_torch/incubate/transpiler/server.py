@@ -9,8 +9,8 @@ from typing import Any
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Block, Operator, OpRole, Program, Variable
 from fluid_on_torch.incubate.transpiler.plan import Declared, Piece, Plan, Update, producers
-from fluid_on_torch.ops.attributes import AttrType
-from fluid_on_torch.runtime.parameter_server import DistributedMode, share_of
+from fluid_on_torch.ops.schema.attributes import AttrType
+from fluid_on_torch.runtime.ps.server import DistributedMode, share_of
 
 
 def declare(block: Block, declared: Declared, persistable: bool = False, kind: Any = VarType.LOD_TENSOR) -> Any:

@@ -8,12 +8,12 @@ from typing import Any
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Block, Operator, OpRole, Program
-from fluid_on_torch.framework.variable import GRAD
+from fluid_on_torch.framework.ir.variable import GRAD
 from fluid_on_torch.incubate.transpiler.collective import forget
 from fluid_on_torch.incubate.transpiler.plan import Declared, Plan, Update
 from fluid_on_torch.incubate.transpiler.server import declare
-from fluid_on_torch.runtime.effects.remote import GEO_SUFFIX
-from fluid_on_torch.runtime.parameter_server import DistributedMode
+from fluid_on_torch.ops.effects.send_recv import GEO_SUFFIX
+from fluid_on_torch.runtime.ps.server import DistributedMode
 
 LOOKUPS = ("lookup_table", "lookup_table_v2")
 _ROLE = OpRole.RPC | OpRole.Optimize  # As updates, they run once for all places, and a test Program drops them.

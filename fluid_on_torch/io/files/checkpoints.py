@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core import atomic, tensor_bytes
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.dtypes import from_numpy, to_numpy
 from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.scope import global_scope
+from fluid_on_torch.core.serialization import atomic, tensor_format
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.core.values import Ragged, SparseRows, describe
 from fluid_on_torch.framework import Program, VarBase, Variable
 from fluid_on_torch.io import pickles
 from fluid_on_torch.io.files import variables
 from fluid_on_torch.io.files.variables import Values, chosen, is_belong_to_optimizer, is_parameter, is_persistable
-from fluid_on_torch.runtime.scope import global_scope
 
 _PARAMETERS, _OPTIMIZER, _PROGRAM = ".pdparams", ".pdopt", ".pdmodel"
 _STRUCTURED_NAMES = "StructuredToParameterName@@"
@@ -140,7 +140,7 @@ def load(
 def _read_unnamed(folder: PathLike) -> Values:
     saved, values = atomic.Saved(folder), {}
     for name in _file_names(folder):
-        with tensor_bytes.reading(saved.path(name)) as reader:
+        with tensor_format.reading(saved.path(name)) as reader:
             values[name] = reader.lod_tensor()
     if not values:
         raise FileError(f"can't load {folder}: it holds no saved variables")

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Operator, Program, Variable
-from fluid_on_torch.ops import attributes
-from fluid_on_torch.ops.attributes import ITEM_TYPES, AttrType
+from fluid_on_torch.ops.schema import attributes
+from fluid_on_torch.ops.schema.attributes import ITEM_TYPES, AttrType
 
 _BLOCK_SLOTS = {"while": ("X", "StepScopes"), "conditional_block": ("Input", "Scope")}
 

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from fluid_on_torch.core import atomic
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import FileError, UnsupportedError
+from fluid_on_torch.core.serialization import atomic
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Operator, Program
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE
-from fluid_on_torch.ops import attributes, registry
-from fluid_on_torch.ops.attributes import AttrType
+from fluid_on_torch.ops.schema import attributes, registry
+from fluid_on_torch.ops.schema.attributes import AttrType
 
 _WITHOUT_EFFECT = """
     is_test use_quantizer skip_quant out_threshold quantization_type weight_bits activation_bits

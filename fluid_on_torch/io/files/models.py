@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from fluid_on_torch.core import atomic, dialect
-from fluid_on_torch.core.atomic import PathLike
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.serialization import atomic
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Block, Operator, OpRole, Program, Variable, unique_name
 from fluid_on_torch.io.files import variables
 from fluid_on_torch.io.files.exporting import complete_for_paddle

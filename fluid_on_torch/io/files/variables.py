@@ -11,15 +11,15 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import atomic, tensor_bytes
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.dtypes import TORCH, VarType, dtype_name, to_numpy
 from fluid_on_torch.core.errors import FileError, InvalidArgumentError
 from fluid_on_torch.core.places import CPU
+from fluid_on_torch.core.scope import Scope, global_scope
+from fluid_on_torch.core.serialization import atomic, tensor_format
+from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.core.values import Ragged, SparseRows, describe
 from fluid_on_torch.framework import Block, Parameter, Program, Variable, default_main_program
-from fluid_on_torch.runtime.primitives import load_lod
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.runtime.lowering.primitives import load_lod
 
 Predicate = Callable[[Variable], Any]
 Values = dict[str, Ragged]
@@ -101,7 +101,7 @@ def _write_combined(file: BinaryIO, variables: Iterable[Variable]) -> None:
     for variable in variables:
         if isinstance((value := current_value(variable)).data, SparseRows):
             raise InvalidArgumentError(f"{variable.name} holds sparse rows, which only a file of its own can store")
-        tensor_bytes.write(file, value)
+        tensor_format.write(file, value)
 
 
 def combined_bytes(variables: list[Variable]) -> bytes:
@@ -120,7 +120,7 @@ def write_values(stage: atomic.Stage, variables: list[Variable], filename: str |
     else:
         for variable in variables:
             with stage.open(variable.name) as file:
-                tensor_bytes.write(file, current_value(variable))
+                tensor_format.write(file, current_value(variable))
 
 
 def _is_held_to_declaration(variable: Variable) -> bool:
@@ -162,7 +162,7 @@ def read_combined(source: PathLike | bytes, variables: list[Variable]) -> Values
     """The values of the `chosen` variables, from a combined file or its contents."""
     if not variables:
         return {}
-    with tensor_bytes.reading(source if isinstance(source, bytes) else atomic.locate(source)) as reader:
+    with tensor_format.reading(source if isinstance(source, bytes) else atomic.locate(source)) as reader:
         return {variable.name: fitted(variable, reader.lod_tensor(), reader.name) for variable in variables}
 
 
@@ -170,7 +170,7 @@ def read_separate(folder: PathLike, variables: list[Variable]) -> Values:
     """The values of variables, each from the file of its name."""
     saved, values = atomic.Saved(folder), {}
     for variable in variables:
-        with tensor_bytes.reading(saved.path(atomic.inside(variable.name))) as reader:
+        with tensor_format.reading(saved.path(atomic.inside(variable.name))) as reader:
             value = reader.selected_rows() if variable.type == VarType.SELECTED_ROWS else reader.lod_tensor()
         values[variable.name] = fitted(variable, value, reader.name)
     return values

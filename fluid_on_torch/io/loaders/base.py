@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fluid_on_torch.core.batches import as_regular_array, check_count, on_device
-from fluid_on_torch.core.channels import Batch, Channel
 from fluid_on_torch.core.places import Place, as_place, device_of
+from fluid_on_torch.core.readers.channel import Batch, Channel
+from fluid_on_torch.core.readers.collate import as_regular_array, check_count, on_device
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import VarBase
 

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fluid_on_torch.core.batches import as_tensors, pack_samples
-from fluid_on_torch.core.channels import Batch, Channel
 from fluid_on_torch.core.dtypes import from_numpy
 from fluid_on_torch.core.places import Place
-from fluid_on_torch.core.queues import BlockingQueue
+from fluid_on_torch.core.readers.blocking_queue import BlockingQueue
+from fluid_on_torch.core.readers.channel import Batch, Channel
+from fluid_on_torch.core.readers.collate import as_tensors, pack_samples
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import in_dygraph_mode, mode
 from fluid_on_torch.io.loaders.base import DataLoaderBase, as_eager, as_feeds, as_lists, as_places, next_step
 from fluid_on_torch.io.readers.decorators import Reader, batch, check_readers, map_readers
 from fluid_on_torch.io.readers.workers import Worker
-from fluid_on_torch.layers.readers import fields_of, read_into
+from fluid_on_torch.layers.io.readers import fields_of, read_into
 
 _Loader = TypeVar("_Loader", bound="_GeneratorFed")
 _keeps_order = True

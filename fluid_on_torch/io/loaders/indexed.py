@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.core.batches import as_tensors
-from fluid_on_torch.core.channels import Channel
+from fluid_on_torch.core.readers.channel import Channel
+from fluid_on_torch.core.readers.collate import as_tensors
 from fluid_on_torch.framework import in_dygraph_mode, mode
 from fluid_on_torch.io.loaders import generators
 from fluid_on_torch.io.loaders.base import DataLoaderBase, as_eager, as_feeds, as_lists, as_places, next_step

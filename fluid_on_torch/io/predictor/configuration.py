@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from fluid_on_torch.core.atomic import PathLike
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.serialization.atomic import PathLike
 
 
 class Precision(enum.IntEnum):

@@ -13,15 +13,15 @@ import torch
 from fluid_on_torch.core.dtypes import to_numpy
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.places import CPUPlace, CUDAPlace, device_of
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.values import Ragged, describe
-from fluid_on_torch.framework import prune
+from fluid_on_torch.framework.ir import prune
 from fluid_on_torch.io.files import variables
 from fluid_on_torch.io.files.models import MODEL_FILE, Model
 from fluid_on_torch.io.predictor.configuration import AnalysisConfig, NativeConfig
 from fluid_on_torch.io.predictor.tensors import PaddleTensor, ZeroCopyTensor
 from fluid_on_torch.runtime.executor import execute
-from fluid_on_torch.runtime.scope import Scope
 
 
 def _read_model(config: NativeConfig) -> Model:

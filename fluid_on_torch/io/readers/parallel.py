@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from fluid_on_torch.core.queues import END, BlockingQueue, Prefetcher, Producer, check_not_cancelled
+from fluid_on_torch.core.readers.blocking_queue import END, BlockingQueue, Prefetcher, Producer, check_not_cancelled
 from fluid_on_torch.io.readers.decorators import Reader, check_readers, take_turns
 from fluid_on_torch.io.readers.workers import Worker
 

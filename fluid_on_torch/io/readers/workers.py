@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
-from fluid_on_torch.core.queues import check_not_cancelled
+from fluid_on_torch.core.readers.blocking_queue import check_not_cancelled
 
 _ITEM, _END, _FAILURE = range(3)
 _POLL_SECONDS = 0.2

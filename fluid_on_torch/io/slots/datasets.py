@@ -13,7 +13,7 @@ from google.protobuf import text_format
 from fluid_on_torch.core.dtypes import VarType, dtype_name
 from fluid_on_torch.core.errors import EnforceNotMet, UnsupportedError
 from fluid_on_torch.core.places import Place, device_of
-from fluid_on_torch.core.queues import Prefetcher
+from fluid_on_torch.core.readers.blocking_queue import Prefetcher
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.io.slots.description import data_feed_pb2
 from fluid_on_torch.io.slots.samples import Samples, Slot, as_feed

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core.errors import InvalidArgumentError
-from fluid_on_torch.core.queues import check_not_cancelled
+from fluid_on_torch.core.readers.blocking_queue import check_not_cancelled
 from fluid_on_torch.io.readers.decorators import take_turns
 from fluid_on_torch.io.slots.parsing import parse_stream
 from fluid_on_torch.io.slots.samples import Samples, Slot, in_batches, join, merge_by_id

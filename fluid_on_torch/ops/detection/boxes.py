@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.ops.attributes import Floats
-from fluid_on_torch.ops.detection.batches import check_shape, images_of
 from fluid_on_torch.ops.detection.geometry import centers_and_sizes, clip_to, decode, original_size
-from fluid_on_torch.ops.registry import op
-from fluid_on_torch.ops.shapes import Meta, Shape, like
+from fluid_on_torch.ops.detection.per_image import check_shape, images_of
+from fluid_on_torch.ops.schema.attributes import Floats
+from fluid_on_torch.ops.schema.registry import op
+from fluid_on_torch.ops.schema.shapes import Meta, Shape, like
 
 ENCODE, DECODE = "encode_center_size", "decode_center_size"
 

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.ops.detection.batches import check_shape, host, joined, rows_of
 from fluid_on_torch.ops.detection.geometry import pixel_overlaps
-from fluid_on_torch.ops.detection.labelling import annotated_images, spread_by_class
-from fluid_on_torch.ops.registry import op
-from fluid_on_torch.ops.segments import ranges
-from fluid_on_torch.ops.shapes import Meta
+from fluid_on_torch.ops.detection.per_image import check_shape, host, joined, rows_of
+from fluid_on_torch.ops.detection.target_assign import annotated_images, spread_by_class
+from fluid_on_torch.ops.schema.registry import op
+from fluid_on_torch.ops.schema.shapes import Meta
+from fluid_on_torch.ops.utils.segments import ranges
 
 _FINENESS = 5  # COCO's masks trace an outline on a grid this many times finer than the pixels.
 

@@ -10,19 +10,11 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.ops.detection.batches import (
-    beside,
-    check_shape,
-    counts_of,
-    host,
-    images_of,
-    joined,
-    rows_of,
-)
 from fluid_on_torch.ops.detection.geometry import area, clip_to, decode
-from fluid_on_torch.ops.detection.suppression import best_first, suppress
-from fluid_on_torch.ops.registry import op
-from fluid_on_torch.ops.shapes import Meta
+from fluid_on_torch.ops.detection.nms import best_first, suppress
+from fluid_on_torch.ops.detection.per_image import beside, check_shape, counts_of, host, images_of, joined, rows_of
+from fluid_on_torch.ops.schema.registry import op
+from fluid_on_torch.ops.schema.shapes import Meta
 
 _MAX_LOG_GROWTH = math.log(1000 / 16)
 _COUNTS = Meta((-1,), torch.int32)

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from fluid_on_torch.ops import Meta, Ragged, Shape, agree, op
-from fluid_on_torch.ops.segments import Segments, check_range, packed_rows
+from fluid_on_torch.ops.schema import Meta, Ragged, Shape, agree, op
 from fluid_on_torch.ops.sequence.layout import one_per_row
 from fluid_on_torch.ops.sequence.pooling import segment_sum
+from fluid_on_torch.ops.utils.segments import Segments, check_range, packed_rows
 
 
 def _ends(batch: Segments) -> tuple[Tensor, Tensor]:

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fluid_on_torch.ops import Meta, Ragged, Shape, op
-from fluid_on_torch.ops.segments import check_range, packed_rows, segments, segments_of, segments_with
+from fluid_on_torch.ops.schema import Meta, Ragged, Shape, op
 from fluid_on_torch.ops.sequence.layout import keep_rows, one_per_row
+from fluid_on_torch.ops.utils.segments import check_range, packed_rows, segments, segments_of, segments_with
 
 
 def _loss_shape(Logits: Meta, LogitsLength: Meta | None) -> Shape:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.dtypes import TORCH
-from fluid_on_torch.ops import Ints, LoD, Meta, Ragged, agree, like, op
-from fluid_on_torch.ops.segments import (
+from fluid_on_torch.ops.schema import Ints, LoD, Meta, Ragged, agree, like, op
+from fluid_on_torch.ops.utils.segments import (
     Segments,
     check_range,
     host_integers,

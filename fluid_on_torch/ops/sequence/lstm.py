@@ -17,10 +17,16 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from fluid_on_torch.ops import Meta, Ragged, Shape, agree, like, op
-from fluid_on_torch.ops.gemm import affine
-from fluid_on_torch.ops.segments import TimeMajor, segments_of
-from fluid_on_torch.ops.sequence.stepping import Activation, accumulator, find_activation, gradient_buffer, state_buffer
+from fluid_on_torch.ops.schema import Meta, Ragged, Shape, agree, like, op
+from fluid_on_torch.ops.sequence.rnn_steps import (
+    Activation,
+    accumulator,
+    find_activation,
+    gradient_buffer,
+    state_buffer,
+)
+from fluid_on_torch.ops.utils.gemm import affine
+from fluid_on_torch.ops.utils.segments import TimeMajor, segments_of
 
 TRUE_GRADIENT_VARIABLE = "FLUID_ON_TORCH_TRUE_LSTM_GRADIENT"
 _LANES = 8

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops import Long, Meta, Ragged, Shape, like, op, product
-from fluid_on_torch.ops.dense import look_up
-from fluid_on_torch.ops.segments import Segments, segments_of
+from fluid_on_torch.ops.nn.embedding import look_up
+from fluid_on_torch.ops.schema import Long, Meta, Ragged, Shape, like, op, product
+from fluid_on_torch.ops.utils.segments import Segments, segments_of
 
 _HALVES = (torch.float16, torch.bfloat16)
 

@@ -19,15 +19,15 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import atomic
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.scope import Scope, global_scope
+from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.core.values import describe, lengths_of
 from fluid_on_torch.port.exporting import tidying
 from fluid_on_torch.port.exporting.draft import Draft
 from fluid_on_torch.port.exporting.examples import Example, Original, repeatable
 from fluid_on_torch.port.exporting.translation import translate
 from fluid_on_torch.port.forward import Forward
-from fluid_on_torch.runtime.scope import Scope, global_scope
 
 SOURCE_FILE, WEIGHTS_FILE = "model.py", "model.safetensors"
 TOLERANCE = 1e-4

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fluid_on_torch.port.exporting import naming
 from fluid_on_torch.port.exporting.bundling import Bundle
 from fluid_on_torch.port.forward import Forward
-from fluid_on_torch.runtime.steps import Node, Step, nodes_in
+from fluid_on_torch.runtime.lowering.steps import Node, Step, nodes_in
 
 
 @dataclass

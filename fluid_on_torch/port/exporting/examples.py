@@ -13,11 +13,11 @@ from torch import Tensor
 from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.core.errors import EnforceNotMet
 from fluid_on_torch.core.places import CPU
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import NOTHING, Ragged, concatenate, lod_from_lengths
 from fluid_on_torch.framework import Variable
 from fluid_on_torch.port.forward import Forward
-from fluid_on_torch.runtime.lowering import Body
-from fluid_on_torch.runtime.scope import Scope
+from fluid_on_torch.runtime.lowering.lowering import Body
 
 _FREE_SIZES = ((6, 8), (32, 64), (64, 128), (224, 256), (608, 640), (1, 1))
 """What to try for the unknown sizes other than the batch's, in the first example and in the second."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fluid_on_torch.ops.windows import is_channels_last
+from fluid_on_torch.ops.utils.conv_geometry import is_channels_last
 from fluid_on_torch.port.exporting import helpers
 from fluid_on_torch.port.exporting.draft import Member, Site, writes
 from fluid_on_torch.port.exporting.naming import call, literal, unless

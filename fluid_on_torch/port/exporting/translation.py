@@ -12,19 +12,19 @@ from torch import Tensor
 
 from fluid_on_torch.core.errors import EnforceNotMet
 from fluid_on_torch.core.places import CPU
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Block, Operator
-from fluid_on_torch.framework.gradient_ops import READS, WRITES
+from fluid_on_torch.framework.backward.grad_ops import READS, WRITES
 from fluid_on_torch.port.exporting import functions, helpers, layers  # noqa: F401  The writers register.
 from fluid_on_torch.port.exporting.draft import WRITERS, Draft, Site, Term
 from fluid_on_torch.port.exporting.naming import call, literal
-from fluid_on_torch.runtime import primitives
-from fluid_on_torch.runtime.builder import Builder
-from fluid_on_torch.runtime.effects.control import _written_inside
-from fluid_on_torch.runtime.lowering import Body
-from fluid_on_torch.runtime.passes.dead_code import drop_dead_steps
-from fluid_on_torch.runtime.scope import Scope
-from fluid_on_torch.runtime.steps import Node, Step, listed, mapped, nodes_in
+from fluid_on_torch.runtime.control_flow import _written_inside
+from fluid_on_torch.runtime.lowering import primitives
+from fluid_on_torch.runtime.lowering.builder import Builder
+from fluid_on_torch.runtime.lowering.lowering import Body
+from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
+from fluid_on_torch.runtime.lowering.steps import Node, Step, listed, mapped, nodes_in
 
 Bound = tuple[Term, Term]
 """A value and its LoD. A LoD's `numbers` are the source for its lengths at each level."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from fluid_on_torch.core.batches import as_tensor
+from fluid_on_torch.core.readers.collate import as_tensor
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import VarBase, mode
 from fluid_on_torch.io.loaders import indexed

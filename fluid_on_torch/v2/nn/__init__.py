@@ -1,8 +1,8 @@
 """`paddle.nn`: Layers that keep parameters and settings for the functions in `functional`."""
 
+from fluid_on_torch.v2.nn.activation_pool_loss import *
 from fluid_on_torch.v2.nn.convolution import *
 from fluid_on_torch.v2.nn.dense import *
 from fluid_on_torch.v2.nn.normalization import *
 from fluid_on_torch.v2.nn.recurrent import *
-from fluid_on_torch.v2.nn.stateless import *
 from fluid_on_torch.v2.nn.transformer import *

@@ -7,9 +7,10 @@ from typing import Any
 
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.layers.initializers import Normal
+from fluid_on_torch.layers.nn.conv_args import Sizes, padding_attributes
 from fluid_on_torch.layers.utils import convert_to_list
-from fluid_on_torch.layers.windows import Sizes, check_choice, padding_attributes
 from fluid_on_torch.v2.nn.functional import convolution
 from fluid_on_torch.v2.nn.functional.common import pad
 

@@ -9,10 +9,10 @@ from typing import Any
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.dygraph.parallel import ParallelEnv
 from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.tensor.v2_operands import as_list, release
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.param_attr import ParamAttr
 from fluid_on_torch.v2.nn.functional.normalization import batch_norm, layer_norm, layout_of
-from fluid_on_torch.v2.operands import as_list, release
 from fluid_on_torch.v2.settings import get_default_dtype
 
 __all__ = [

@@ -10,12 +10,13 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.containers import LayerList
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor import gather_scatter, manipulation
+from fluid_on_torch.framework.tensor.v2_operands import sizes_of
 from fluid_on_torch.layers.initializers import Uniform
 from fluid_on_torch.layers.utils import flatten, map_structure, pack_sequence_as
-from fluid_on_torch.layers.windows import check_choice
 from fluid_on_torch.v2.nn.functional.activations import sigmoid, tanh
-from fluid_on_torch.v2.operands import sizes_of
-from fluid_on_torch.v2.tensor import creation, indexing, reshaping
+from fluid_on_torch.v2.tensor import creation
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
 
@@ -104,7 +105,7 @@ class LSTMCell(_Cell):
     def forward(self, inputs: Value, states: Any = None) -> tuple[Value, tuple[Value, Value]]:
         hidden, cell = self._given(inputs, states)
         new, old = self._projected(inputs, hidden)
-        admit, keep, candidate, show = reshaping.split(new + old, 4, -1)
+        admit, keep, candidate, show = manipulation.split(new + old, 4, -1)
         cell = sigmoid(keep) * cell + sigmoid(admit) * tanh(candidate)
         hidden = sigmoid(show) * tanh(cell)
         return hidden, (hidden, cell)
@@ -117,7 +118,7 @@ class GRUCell(_Cell):
 
     def forward(self, inputs: Value, states: Value | None = None) -> tuple[Value, Value]:
         hidden = self._given(inputs, states)
-        new, old = (reshaping.split(x, 3, -1) for x in self._projected(inputs, hidden))
+        new, old = (manipulation.split(x, 3, -1) for x in self._projected(inputs, hidden))
         candidate = tanh(new[2] + sigmoid(new[0] + old[0]) * old[2])
         hidden = (hidden - candidate) * sigmoid(new[1] + old[1]) + candidate
         return hidden, hidden
@@ -149,7 +150,7 @@ class RNN(Layer):
 
 def _where_alive(alive: Value, new: Any, old: Any) -> Any:
     chosen = [
-        indexing.where(reshaping.reshape(alive, [-1] + [1] * (len(x.shape) - 1)), x, y)
+        gather_scatter.where(manipulation.reshape(alive, [-1] + [1] * (len(x.shape) - 1)), x, y)
         for x, y in zip(flatten(new), flatten(old))
     ]
     return pack_sequence_as(new, chosen)

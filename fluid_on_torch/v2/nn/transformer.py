@@ -9,17 +9,17 @@ from fluid_on_torch.core.dtypes import DIFFERENTIABLE
 from fluid_on_torch.dygraph.containers import LayerList
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
-from fluid_on_torch.v2.nn import functional, stateless
+from fluid_on_torch.framework.tensor.linalg import matmul
+from fluid_on_torch.framework.tensor.manipulation import concat, reshape, transpose
+from fluid_on_torch.framework.tensor.v2_operands import converted, sizes_of
+from fluid_on_torch.v2.nn import activation_pool_loss, functional
 from fluid_on_torch.v2.nn.dense import Linear
 from fluid_on_torch.v2.nn.normalization import LayerNorm
-from fluid_on_torch.v2.operands import converted, sizes_of
 from fluid_on_torch.v2.tensor.creation import full
-from fluid_on_torch.v2.tensor.linear_algebra import matmul
-from fluid_on_torch.v2.tensor.reshaping import concat, reshape, transpose
 
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 
-_Dropout = vars(stateless)["Dropout"]
+_Dropout = vars(activation_pool_loss)["Dropout"]
 
 
 class MultiHeadAttention(Layer):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.layers.windows import check_choice
+from fluid_on_torch.framework.checks import check_choice
 
 
 class LRScheduler:

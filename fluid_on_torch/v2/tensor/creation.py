@@ -11,9 +11,9 @@ from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_dtype, var_type
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.framework import Value, VarBase, emit, mode
-from fluid_on_torch.layers.operands import shape_operands
-from fluid_on_torch.ops.creation import literal_attributes
-from fluid_on_torch.v2.operands import as_list, converted, release, scalar_rank, sizes_of
+from fluid_on_torch.framework.tensor.operands import shape_operands
+from fluid_on_torch.framework.tensor.v2_operands import as_list, converted, release, scalar_rank, sizes_of
+from fluid_on_torch.ops.tensor.creation import literal_attributes
 from fluid_on_torch.v2.settings import dtype_or_default, get_default_dtype
 
 __all__ = [

@@ -10,11 +10,11 @@ import numpy as np
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.places import as_place
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Block, Operator, OpRole, Parameter, Program, Variable, convert_dtype, unique_name
-from fluid_on_torch.framework.gradient_ops import ForwardOps, is_grad_op
+from fluid_on_torch.framework.backward.grad_ops import ForwardOps, is_grad_op
 from fluid_on_torch.framework.graph import IrGraph
 from fluid_on_torch.ops.quantization import top_level
-from fluid_on_torch.runtime.scope import Scope
 
 STEP_COUNTER = "@STEP_COUNTER@"
 FIRST_SCALE = 0.001

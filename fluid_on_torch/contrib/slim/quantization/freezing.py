@@ -10,11 +10,11 @@ import numpy as np
 from fluid_on_torch.contrib.slim.quantization import operands
 from fluid_on_torch.contrib.slim.quantization.editor import Editor, GraphPass, abs_max, to_levels
 from fluid_on_torch.contrib.slim.quantization.training import BY_CHANNEL, WHOLE_TENSOR, WITH_WEIGHT
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Operator, Variable, unique_name
 from fluid_on_torch.framework.graph import IrGraph
 from fluid_on_torch.ops.quantization import top_level
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.scope import Scope
 
 QUANTIZE_OPS = (*(f"fake_quantize_{method}" for method in WHOLE_TENSOR), "fake_channel_wise_quantize_abs_max")
 DEQUANTIZE_OPS = ("fake_dequantize_max_abs", "fake_channel_wise_dequantize_max_abs")

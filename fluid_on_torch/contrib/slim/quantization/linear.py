@@ -16,9 +16,9 @@ from fluid_on_torch.contrib.slim.quantization.training import (
     mark,
 )
 from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Operator, Variable
 from fluid_on_torch.framework.graph import IrGraph
-from fluid_on_torch.runtime.scope import Scope
 
 
 def _insert_pair(editor: Editor, source: Variable, scale: Variable, result: Variable, bits: int, axis: int) -> None:

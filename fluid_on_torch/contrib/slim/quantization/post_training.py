@@ -16,13 +16,13 @@ from fluid_on_torch.contrib.slim.quantization.freezing import QuantizationFreeze
 from fluid_on_torch.contrib.slim.quantization.operands import USUAL_OPS, check_choice, check_ops
 from fluid_on_torch.contrib.slim.quantization.training import BY_CHANNEL, WHOLE_TENSOR
 from fluid_on_torch.core.places import CPUPlace
+from fluid_on_torch.core.scope import Scope, global_scope, scope_guard
 from fluid_on_torch.framework import Operator, Program
 from fluid_on_torch.framework.graph import Graph, IrGraph
 from fluid_on_torch.io.files import load_inference_model, save_inference_model
 from fluid_on_torch.io.loaders.indexed import DataLoader
 from fluid_on_torch.ops.quantization import top_level
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.scope import Scope, global_scope, scope_guard
 
 Reader = Callable[[], Iterable[Any]]
 

@@ -12,10 +12,10 @@ from fluid_on_torch.contrib.slim.quantization.freezing import (
     TransformForMobilePass,
 )
 from fluid_on_torch.contrib.slim.quantization.training import QuantizationTransformPass
+from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.framework.graph import Graph, IrGraph
 from fluid_on_torch.io.files import save_inference_model
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.scope import Scope, scope_guard
 
 
 class QuantizationStrategy(Strategy):

@@ -16,9 +16,9 @@ from fluid_on_torch.contrib.slim.quantization.training import (
     Patterns,
     QuantizationTransformPass,
 )
+from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.framework import Operator, Program, Variable, default_main_program, default_startup_program
-from fluid_on_torch.framework.gradient_ops import is_grad_op
-from fluid_on_torch.runtime.scope import Scope, global_scope
+from fluid_on_torch.framework.backward.grad_ops import is_grad_op
 
 _OBSERVER = "moving_average_abs_max_scale"
 

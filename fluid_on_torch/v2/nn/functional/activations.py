@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, emit
-from fluid_on_torch.v2.operands import apply, converted
-from fluid_on_torch.v2.tensor.arithmetic import unary
-from fluid_on_torch.v2.tensor.methods import in_place
+from fluid_on_torch.framework.tensor.math import unary
+from fluid_on_torch.framework.tensor.methods import in_place
+from fluid_on_torch.framework.tensor.v2_operands import apply, converted
 
 __all__ = [
     "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_sigmoid",

@@ -8,14 +8,14 @@ from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, default_main_program, emit
 from fluid_on_torch.framework import mode as running
-from fluid_on_torch.layers.helper import LayerHelper
-from fluid_on_torch.layers.operands import prefix_for
-from fluid_on_torch.layers.resizing import _size_operands
-from fluid_on_torch.layers.searching import one_hot_v2
-from fluid_on_torch.layers.windows import check_choice
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor import math, reduce
+from fluid_on_torch.framework.tensor.operands import prefix_for
+from fluid_on_torch.framework.tensor.v2_operands import Axes, as_list
+from fluid_on_torch.layers.layer_helper import LayerHelper
+from fluid_on_torch.layers.nn.interpolate import _size_operands
+from fluid_on_torch.layers.tensor.search_sort import one_hot_v2
 from fluid_on_torch.v2.nn.functional import pooling
-from fluid_on_torch.v2.operands import Axes, as_list
-from fluid_on_torch.v2.tensor import arithmetic, reductions
 
 __all__ = [
     "cosine_similarity", "dropout", "dropout2d", "dropout3d", "embedding", "grid_sample", "interpolate",
@@ -60,8 +60,8 @@ def sequence_mask(x: Value, maxlen: Any = None, dtype: DTypeLike = "int64", name
 
 def cosine_similarity(x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8) -> Value:
     """x1 · x2 / max(|x1| |x2|, eps) along an axis."""
-    squares = reductions.sum(x1 * x1, axis) * reductions.sum(x2 * x2, axis)
-    return reductions.sum(x1 * x2, axis) / emit("sqrt", X=arithmetic.clip(squares, eps * eps))
+    squares = reduce.sum(x1 * x1, axis) * reduce.sum(x2 * x2, axis)
+    return reduce.sum(x1 * x2, axis) / emit("sqrt", X=math.clip(squares, eps * eps))
 
 
 def dropout(

@@ -1,4 +1,4 @@
-"""Convolutions over one, two and three axes. `layers/windows.py` lists the forms that `padding` takes."""
+"""Convolutions over one, two and three axes. `layers/nn/conv_args.py` lists the forms that `padding` takes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value, emit
-from fluid_on_torch.layers.operands import prefix_for
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor.operands import prefix_for
+from fluid_on_torch.framework.tensor.v2_operands import as_list, named
+from fluid_on_torch.layers.nn.conv_args import LAYOUTS, Sizes, padding_attributes
 from fluid_on_torch.layers.utils import convert_to_list
-from fluid_on_torch.layers.windows import LAYOUTS, Sizes, check_choice, padding_attributes
-from fluid_on_torch.v2.operands import as_list, named
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.layers.windows import check_choice
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor import reduce
+from fluid_on_torch.framework.tensor.gather_scatter import gather_nd
+from fluid_on_torch.framework.tensor.manipulation import reshape, squeeze, unsqueeze
+from fluid_on_torch.framework.tensor.v2_operands import apply, converted, release
 from fluid_on_torch.v2.nn.functional.common import label_smooth, one_hot
-from fluid_on_torch.v2.operands import apply, converted, release
-from fluid_on_torch.v2.tensor import reductions
-from fluid_on_torch.v2.tensor.indexing import gather_nd
-from fluid_on_torch.v2.tensor.reshaping import reshape, squeeze, unsqueeze
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "kl_div", "l1_loss",
@@ -28,7 +28,7 @@ def _reduced(losses: Value, reduction: str, name: str | None, weight: Value | No
     losses = losses if weight is None else losses * weight
     if reduction == "none":
         return losses
-    return reductions.sum(losses, name=name) if reduction == "sum" else reductions.mean(losses, name=name)
+    return reduce.sum(losses, name=name) if reduction == "sum" else reduce.mean(losses, name=name)
 
 
 def cross_entropy(
@@ -63,7 +63,7 @@ def cross_entropy(
     losses = emit("softmax_with_cross_entropy", outputs="Loss", Logits=input, Label=label, axis=axis, **attrs)
     shares = None
     if soft_label and weight is not None:
-        shares = reductions.sum(converted(label, weight.dtype) * weight, -1, keepdim=True)
+        shares = reduce.sum(converted(label, weight.dtype) * weight, -1, keepdim=True)
     elif weight is not None:
         if input.shape[axis] not in (weight.shape[-1], -1):
             raise ValueError(f"cross_entropy: got {weight.shape[-1]} weights for {input.shape[axis]} classes")
@@ -75,8 +75,8 @@ def cross_entropy(
         losses = converted(losses, shares.dtype) * shares
     if shares is None or reduction != "mean":
         return _reduced(squeeze(losses, axis) if bare and reduction == "none" else losses, reduction, name)
-    total = reductions.sum(shares)
-    return emit("elementwise_div", name=name, X=reductions.sum(losses), Y=total + (total == 0).astype(total.dtype))
+    total = reduce.sum(shares)
+    return emit("elementwise_div", name=name, X=reduce.sum(losses), Y=total + (total == 0).astype(total.dtype))
 
 
 def nll_loss(

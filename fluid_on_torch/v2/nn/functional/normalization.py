@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.layers.windows import check_choice
+from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.tensor.linalg import norm
+from fluid_on_torch.framework.tensor.manipulation import flatten, moveaxis, reshape, unsqueeze
+from fluid_on_torch.framework.tensor.v2_operands import as_list, operand, sizes_of
 from fluid_on_torch.v2.nn.functional.common import pad
 from fluid_on_torch.v2.nn.functional.pooling import avg_pool2d
-from fluid_on_torch.v2.operands import as_list, operand, sizes_of
 from fluid_on_torch.v2.tensor.creation import ones_like, zeros_like
-from fluid_on_torch.v2.tensor.linear_algebra import norm
-from fluid_on_torch.v2.tensor.reshaping import flatten, moveaxis, reshape, unsqueeze
 
 __all__ = ["batch_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize"]
 

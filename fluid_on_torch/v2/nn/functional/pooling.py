@@ -7,9 +7,9 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.framework import Value
-from fluid_on_torch.layers.windows import Sizes
+from fluid_on_torch.framework.tensor.v2_operands import apply, as_list, named
+from fluid_on_torch.layers.nn.conv_args import Sizes
 from fluid_on_torch.v2.nn.functional.convolution import FORMATS, window
-from fluid_on_torch.v2.operands import apply, as_list, named
 
 __all__ = [f"{way}{kind}_pool{rank}d" for way in ("", "adaptive_") for kind in ("avg", "max") for rank in (1, 2, 3)]
 

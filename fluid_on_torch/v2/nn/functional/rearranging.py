@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_on_torch.framework import Value, emit, mode
+from fluid_on_torch.framework.tensor.v2_operands import as_list
 from fluid_on_torch.v2.nn.functional.common import pad
-from fluid_on_torch.v2.operands import as_list
 
 __all__ = ["affine_grid", "channel_shuffle", "fold", "maxout", "pixel_unshuffle", "temporal_shift", "zeropad2d"]
 

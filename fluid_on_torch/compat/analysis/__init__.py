@@ -1,0 +1,1 @@
+"""Reading scripts without running them: which dialect they want, and what would fail."""

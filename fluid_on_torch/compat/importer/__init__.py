@@ -1,0 +1,1 @@
+"""`import paddle`: the import hook, the facade modules, and their table."""

@@ -1,0 +1,1 @@
+"""Preparing a process, and its children, to run a legacy script."""

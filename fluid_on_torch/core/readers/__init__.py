@@ -1,0 +1,1 @@
+"""What carries batches from a Python reader to a Program."""

@@ -1,0 +1,1 @@
+"""Paddle's tensor files, and saves that are atomic."""

@@ -1,0 +1,245 @@
+"""Two ways from dygraph code to a Program. Both keep the ops that one call runs, and none of its Python.
+
+`record` notes the ops of a real call, so sizes that the code reads are numbers. `build` calls the code on variables
+with no values, so a size can be -1, and `layers.cond` and `layers.while_loop` become blocks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fluid_on_torch.core.dtypes import DTypeLike, var_type
+from fluid_on_torch.core.errors import UnsupportedError, format_origin, user_origin
+from fluid_on_torch.core.scope import Scope, scope_guard
+from fluid_on_torch.framework import Program, Value, VarBase, Variable, eager, emit, mode, program_guard, unique_name
+from fluid_on_torch.framework.eager.codegen import listed
+from fluid_on_torch.io.files import models
+from fluid_on_torch.layers.utils import flatten, map_structure
+from fluid_on_torch.runtime.executor import Executor
+
+_READERS = ("__bool__", "__int__", "__float__", "__index__", "numpy")
+"""The methods by which Python gets at a tensor's value."""
+
+
+class InputSpec:
+    """The shape (None or -1 where any size goes), dtype and name of an input."""
+
+    def __init__(
+        self,
+        shape: Sequence[int | None],
+        dtype: DTypeLike = "float32",
+        name: str | None = None,
+        stop_gradient: bool = False,
+    ) -> None:
+        if not isinstance(shape, (list, tuple)):
+            raise TypeError(f"InputSpec: shape must be a list or a tuple, got {type(shape).__name__}")
+        self.shape = tuple(-1 if size is None or size < 0 else int(size) for size in shape)
+        self.dtype, self.name, self.stop_gradient = var_type(dtype), name, stop_gradient
+
+    @classmethod
+    def from_tensor(cls, tensor: Value, name: str | None = None) -> InputSpec:
+        return cls(tensor.shape, tensor.dtype, name or tensor.name)
+
+    @classmethod
+    def from_numpy(cls, ndarray: np.ndarray, name: str | None = None) -> InputSpec:
+        return cls(ndarray.shape, ndarray.dtype, name)
+
+    def __repr__(self) -> str:
+        return f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name})"
+
+
+def spec_of(value: Any) -> Any:
+    """The InputSpec of a tensor or an array. Anything else stays as it is."""
+    return InputSpec(value.shape, value.dtype) if isinstance(value, (Value, np.ndarray)) else value
+
+
+@dataclasses.dataclass
+class Trace:
+    """A Program made from dygraph code, with the eager tensors that are its persistable variables."""
+
+    main_program: Program
+    startup_program: Program
+    inputs: list[Variable]
+    outputs: list[Variable]
+    fault: str | None = None
+    """Why the Program may be right only for the inputs that it was recorded with."""
+
+    @property
+    def parameters(self) -> list[VarBase]:
+        variables = self.main_program.global_block().vars.values()
+        return [variable._captured for variable in variables if hasattr(variable, "_captured")]
+
+    def save(
+        self, dirname: str, feed: Sequence[int] | None = None, fetch: Sequence[int] | None = None, **files: Any
+    ) -> None:
+        """Write an inference model. `feed` and `fetch` choose among the inputs and outputs by position."""
+        if self.fault:
+            raise UnsupportedError(self.fault)
+        inputs = self.inputs if feed is None else [self.inputs[index] for index in feed]
+        outputs = self.outputs if fetch is None else [self.outputs[index] for index in fetch]
+        program, executor = self.main_program.clone(), Executor(mode.place)
+        targets = [program.global_block().var(output.name) for output in outputs]
+        with mode.guard(False), scope_guard(scope_with(self.parameters)):
+            executor.run(self.startup_program)
+            models.save_inference_model(
+                dirname, [variable.name for variable in inputs], targets, executor, program, **files
+            )
+
+
+def extract_vars(inputs: Any) -> list[Any]:
+    """The tensors in a nest."""
+    return [item for item in flatten(inputs) if isinstance(item, Value)]
+
+
+def scope_with(tensors: Sequence[VarBase]) -> Scope:
+    """A Scope that shares the memory of eager tensors."""
+    scope = Scope()
+    for tensor in tensors:
+        scope.var(tensor.name).get_tensor()._share_data_with(tensor.get_tensor())
+    return scope
+
+
+@contextlib.contextmanager
+def _overriding(owner: type, methods: Mapping[str, Any]) -> Iterator[None]:
+    """Other methods for the length of a trace, so that untraced code pays for no check."""
+    before = {name: vars(owner).get(name) for name in methods}
+    for name, method in methods.items():
+        setattr(owner, name, method)
+    try:
+        yield
+    finally:
+        for name, method in before.items():
+            delattr(owner, name) if method is None else setattr(owner, name, method)
+
+
+def _value_is_read() -> str:
+    return (
+        "this code can't be saved, since it reads a tensor's value and a saved model holds only ops. "
+        f"Use layers.cond or layers.while_loop for control flow. The line is:\n{format_origin(user_origin(1))}"
+    )
+
+
+class _Recorder:
+    """An interceptor that appends each eager op to a Program. Every result gets a new variable."""
+
+    def __init__(self) -> None:
+        self.trace = Trace(Program(), Program(), [], [])
+        self.block = self.trace.main_program.global_block()
+        self.known: dict[int, tuple[VarBase, Variable]] = {}  # Holding a tensor keeps its id from being reused.
+        self.dependent: set[str] = set()
+
+    def declare(self, tensor: VarBase, name: str | None = None) -> Variable:
+        name = name or f"t_{len(self.block.vars)}"
+        variable = Variable(self.block, tensor.type, name, tensor.shape, tensor.dtype, tensor.lod_level)
+        self.known[id(tensor)] = tensor, variable
+        return variable
+
+    def find(self, tensor: VarBase) -> Any:
+        return self.known[id(tensor)][1] if id(tensor) in self.known else tensor
+
+    def __call__(self, call: eager.Call, proceed: Callable[[eager.Call], Any]) -> Any:
+        inputs = {slot: [self.find(x) for x in tensors] for slot, tensors in call.inputs.items()}
+        written = proceed(call)
+        if any(x.is_parameter and not inputs for given in written.values() for x in listed(given)):
+            return written  # An initializer.
+        outputs = {
+            slot: [self.find(x) if x.persistable else self.declare(x) for x in listed(given)]
+            for slot, given in written.items()
+        }
+        for slot, declared in call.definition.all_outputs.items():  # Paddle loads no op that lacks one.
+            if not outputs.get(slot) and not declared.optional:
+                outputs[slot] = [Variable(self.block, name=f"t_{len(self.block.vars)}")]
+        with mode.guard(False):
+            self.block.append_op(type=call.definition.type, inputs=inputs, outputs=outputs, attrs=call.attrs)
+        if any(x.name in self.dependent for given in inputs.values() for x in given):
+            self.dependent.update(x.name for given in outputs.values() for x in given)
+        return written
+
+    def watch(self, method: Callable[[VarBase], Any]) -> Callable[[VarBase], Any]:
+        def read(tensor: VarBase) -> Any:
+            if self.find(tensor).name in self.dependent:
+                self.trace.fault = self.trace.fault or _value_is_read()
+            return method(tensor)
+
+        return read
+
+
+def _detach(value: Value) -> Any:
+    return emit("assign", X=value, stop_gradient=True)
+
+
+def record(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Trace]:
+    """Call `function(*inputs)`, and return its result and its ops. Inputs are `feed_<n>` and outputs `fetch_<n>`."""
+    recorder = _Recorder()
+    trace = recorder.trace
+    for tensor in extract_vars(inputs):
+        if id(tensor) in recorder.known:
+            raise ValueError("one tensor is given as two inputs, so the trace can't tell them apart: pass a copy")
+        trace.inputs.append(recorder.declare(tensor, f"feed_{len(trace.inputs)}"))
+        recorder.dependent.add(trace.inputs[-1].name)
+    methods = {name: recorder.watch(getattr(VarBase, name)) for name in _READERS} | {"detach": _detach}
+    with eager.intercepting(recorder), _overriding(VarBase, methods):
+        result = function(*inputs)
+        for output in flatten(result):
+            if not isinstance(output, VarBase):
+                raise TypeError(f"a traced Layer must return tensors, got {type(output).__name__}")
+            if not recorder.find(output).name.startswith("t_") or output.persistable:
+                output = _detach(output)  # It keeps the name that it has.
+            name = recorder.find(output).name
+            trace.outputs.append(recorder.block._rename_var(name, f"fetch_{len(trace.outputs)}"))
+    return result, trace
+
+
+def _refuse(variable: Variable) -> Any:
+    raise UnsupportedError(_value_is_read())
+
+
+def _truth(variable: Variable) -> bool:
+    # Our own code, like Paddle's, writes `if variable` to ask whether there is one.
+    return sys._getframe(1).f_globals.get("__name__", "").startswith("fluid_on_torch.") or _refuse(variable)
+
+
+def _length(variable: Variable) -> int:
+    return variable.shape[0] if variable.shape[0] >= 0 else _refuse(variable)
+
+
+_WITHOUT_VALUES = dict.fromkeys(_READERS, _refuse) | {
+    "__bool__": _truth,
+    "__len__": _length,
+    "__iter__": lambda variable: (variable[index] for index in range(_length(variable))),
+    "detach": _detach,
+}
+
+
+def without_values() -> contextlib.AbstractContextManager[None]:
+    """While dygraph code builds a Program, refuse what needs a value, where a Variable would just be true."""
+    return _overriding(Variable, _WITHOUT_VALUES)
+
+
+def build(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Trace:
+    """Call `function` in static mode, with a variable for each InputSpec among its arguments."""
+    trace = Trace(Program(), Program(), [], [])
+    block = trace.main_program.global_block()
+
+    def declare(spec: Any) -> Any:
+        if not isinstance(spec, InputSpec):
+            return spec
+        name = spec.name or f"feed_{len(trace.inputs)}"
+        trace.inputs.append(Variable(block, name=name, shape=spec.shape, dtype=spec.dtype, is_data=True))
+        return trace.inputs[-1]
+
+    # The counters go on from where they are, so that no new variable has the name of a weight.
+    names = unique_name.UniqueNameGenerator(unique_name.generator.prefix)
+    names.ids.update(unique_name.generator.ids)
+    with mode.guard(False), program_guard(trace.main_program, trace.startup_program), unique_name.guard(names):
+        arguments, keywords = map_structure(declare, (list(arguments), dict(keywords)))
+        with without_values():
+            result = function(*arguments, **keywords)
+        trace.outputs = [_detach(output) if isinstance(output, VarBase) else output for output in extract_vars(result)]
+    return trace

@@ -1,0 +1,1 @@
+"""The tensor functions that are also methods of every tensor, under Paddle 2's names."""

@@ -1,0 +1,1 @@
+"""Layers that read batches, and that save and load values."""

@@ -1,0 +1,1 @@
+"""Layers that create, reshape, index and reduce tensors."""

@@ -1,0 +1,3 @@
+"""Losses."""
+
+from fluid_on_torch.ops.loss import class_samplers, cross_entropy, nce_hsigmoid, regression_ranking

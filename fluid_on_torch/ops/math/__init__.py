@@ -1,0 +1,3 @@
+"""Arithmetic, reductions and linear algebra."""
+
+from fluid_on_torch.ops.math import elementwise, linalg, matmul, reduce, scale_cast_clip, sum

@@ -1,0 +1,1 @@
+"""What several families of kernels share. No op is registered here."""

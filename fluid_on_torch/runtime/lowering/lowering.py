@@ -1,0 +1,106 @@
+"""Lowering: a block, its feeds and its fetches become a module, once."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from fluid_on_torch.core.scope import Scope
+from fluid_on_torch.core.values import NOTHING, Ragged
+from fluid_on_torch.framework import Block, Operator, Program
+from fluid_on_torch.runtime.lowering import observers, passes
+from fluid_on_torch.runtime.lowering.builder import BLOCK_OPS, Builder
+from fluid_on_torch.runtime.lowering.codegen import Compiled
+
+NO_FUSION_VARIABLE = "FLUID_ON_TORCH_NO_FUSION"
+CACHED_MODULES = 32
+"""How many combinations of feeds and fetches each Program keeps a module for."""
+
+fusion = not os.environ.get(NO_FUSION_VARIABLE)
+"""The one switch for every pass that only makes things faster."""
+
+
+class Body:
+    """A block as a function of named values, which autograd can see through. It leaves the Scope alone."""
+
+    def __init__(self, block: Block, outputs: Sequence[str], device: torch.device, observed: bool = False) -> None:
+        builder = Builder(block, device, (), Body, closed=True, observed=observed)
+        builder.add_ops(block.ops)
+        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed)
+        read = {node for step in steps for node in step.reads()}
+        inputs = {name: node for name, node in builder.inputs.items() if node in read or node.lod in read}
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self.effect, self.random = any(step.effect for step in steps[:-1]), builder.random
+        self.compiled = Compiled(list(inputs.values()), steps)
+
+    def __call__(self, values: Mapping[str, Ragged], scope: Scope | None) -> dict[str, Ragged]:
+        return dict(zip(self.outputs, self.compiled(scope, *[values.get(name, NOTHING) for name in self.inputs])))
+
+
+LowerBody = Callable[[Block, Sequence[str]], Body]
+RunBlockOp = Callable[[dict[str, Ragged], Scope], None]
+
+
+def block_op(op_type: str) -> Callable[[Callable[[Operator, LowerBody], RunBlockOp]], Any]:
+    """Say how an op that owns blocks is lowered.
+
+    The decorated function is called at lowering, with the op and a function that lowers a block towards some names.
+    It returns what runs the op: a function that updates a dict of the op's `_reads()` so that it holds its `_writes()`.
+    """
+
+    def decorate(prepare: Callable[[Operator, LowerBody], RunBlockOp]) -> Any:
+        BLOCK_OPS[op_type] = prepare
+        return prepare
+
+    return decorate
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Lowering makes many objects that all stay alive, and the collector would walk them over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def lower(
+    block: Block,
+    fed: Sequence[str],
+    fetched: Sequence[str],
+    device: torch.device,
+    *,
+    ops: Sequence[Operator] | None = None,
+    observed: bool = False,
+    frozen: Scope | None = None,
+) -> Compiled:
+    """The module that runs `ops` (by default all of the block's) on a Scope.
+
+    With `frozen`, it serves only that Scope, whose weights become constants of the module.
+    """
+    with _collector_paused():
+        builder = Builder(block, device, fed, Body, observed=observed)
+        builder.add_ops(block.ops if ops is None else ops)
+        steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen)
+        return Compiled(list(builder.inputs.values()), steps)
+
+
+def cached(program: Program, key: tuple[Any, ...], make: Callable[[bool], Any]) -> Any:
+    """`make(observed)`, kept until the Program changes or CACHED_MODULES newer ones have pushed it out."""
+    observed = observers.any_active()
+    key = (*key, len(program.blocks[0].ops), fusion, observed)
+    found = program._derived.get(key)
+    if found is None:
+        found = make(observed)
+        for stale in list(program._derived)[: max(0, len(program._derived) + 1 - CACHED_MODULES)]:
+            program._derived.pop(stale, None)
+        program._derived[key] = found
+    return found

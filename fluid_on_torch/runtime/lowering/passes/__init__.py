@@ -1,0 +1,33 @@
+"""Passes over the steps of a lowered block. They never touch the user's Program."""
+
+from __future__ import annotations
+
+from fluid_on_torch.core.scope import Scope
+from fluid_on_torch.runtime.lowering.passes import fusions, inference
+from fluid_on_torch.runtime.lowering.passes.backward import fuse_backward
+from fluid_on_torch.runtime.lowering.passes.constants import fold_constants
+from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
+from fluid_on_torch.runtime.lowering.passes.torch_compile import compile_regions
+from fluid_on_torch.runtime.lowering.passes.updates import group_updates
+from fluid_on_torch.runtime.lowering.steps import Step
+
+
+def _fuse_forward(steps: list[Step], frozen: Scope | None = None) -> list[Step]:
+    steps = drop_dead_steps(fusions.fuse_chains(fold_constants(drop_dead_steps(steps), frozen)))
+    if frozen is None:
+        return fusions.prefer_channels_last(steps)
+    steps = fusions.prefer_channels_last(drop_dead_steps(inference.fold_batch_norms(steps)))
+    return inference.prepack_convolutions(steps)
+
+
+def optimize(steps: list[Step], fuse: bool, observed: bool, frozen: Scope | None = None) -> list[Step]:
+    """The passes for a whole Program. `frozen` is a Scope whose values nothing else will change."""
+    if fuse:
+        steps = drop_dead_steps(steps, keep_forwards=True)
+        steps = fuse_backward(steps) if observed else _fuse_forward(fuse_backward(group_updates(steps)), frozen)
+    return compile_regions(drop_dead_steps(steps))
+
+
+def optimize_body(steps: list[Step], fuse: bool) -> list[Step]:
+    """The passes for a closed graph."""
+    return drop_dead_steps(_fuse_forward(steps) if fuse else steps)

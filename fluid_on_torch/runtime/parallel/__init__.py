@@ -1,0 +1,1 @@
+"""CompiledProgram, and steps over several places or ranks."""

@@ -1,0 +1,166 @@
+"""One training step over several places, with Paddle's numbers.
+
+Each place runs the forward and backward pass on its own share, so batch norm sees only that share and keeps its own
+statistics. The gradients are added up, and whatever depends on them runs once. The shares take turns on one device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from fluid_on_torch.core.errors import EOFException, InvalidArgumentError, PreconditionError
+from fluid_on_torch.core.scope import Scope
+from fluid_on_torch.core.values import Ragged
+from fluid_on_torch.framework import Operator, Program
+from fluid_on_torch.ops.math.sum import add_all
+from fluid_on_torch.runtime import feeding
+from fluid_on_torch.runtime.lowering import lowering, primitives
+from fluid_on_torch.runtime.lowering.codegen import run_module
+from fluid_on_torch.runtime.parallel import scatter_gather
+
+Feed = dict[str, Ragged]
+READER_OPS = ("create_py_reader", "create_double_buffer_reader", "read")
+
+
+def _holds_update(op: Operator) -> bool:
+    return op._is_optimize_op() or any(_holds_update(inner) for block in op._sub_blocks() for inner in block.ops)
+
+
+class DataParallel:
+    """A Program divided into what reads batches, what runs on every place, and what runs once."""
+
+    def __init__(self, program: Program, scopes: list[Scope], device: torch.device, trains: bool) -> None:
+        self.program, self.scopes, self.device = program, scopes, device
+        ops = program.global_block().ops
+        self.trains = trains and any(op._is_backward_op() for op in ops)
+        self.gradients = {name for op in ops if op._is_backward_op() for name in op._attrs.get("op_role_var", [])[1::2]}
+        if any(_holds_update(op) and not op._is_optimize_op() for op in ops):
+            raise NotImplementedError("an optimizer inside control flow can't train on more than one place")
+        self.readers = [op for op in ops if op.type in READER_OPS]
+        self.reads = [op for op in ops if op.type == "read"]
+        self.each: list[Operator] = []
+        self.once: list[Operator] = []
+        self.after: list[Operator] = []
+        """What needs both a place's own values and the step's outcome, such as a metric built after `minimize`."""
+        self._divide([op for op in ops if op.type not in READER_OPS])
+        self.written_each, self.written_once, self.written_after = (
+            {name for op in part for name in op._writes()} for part in (self.each, self.once, self.after)
+        )
+        self.read_once, self.read_after = (
+            list(dict.fromkeys(name for op in part for name in op._reads())) for part in (self.once, self.after)
+        )
+
+    def _divide(self, ops: list[Operator]) -> None:
+        variables = self.program.global_block().vars
+        written = {name for op in ops for name in op._writes()}
+        varying = {name for name, variable in variables.items() if not (variable.persistable or name in written)}
+        common: set[str] = set()
+        late: set[str] = set()
+        held: set[str] = set()
+        for op in ops:
+            reads, writes = set(op._reads()), set(op._writes())
+            if op._is_optimize_op() or (reads & common and not reads & varying):
+                if clash := reads & late or writes & held:
+                    raise NotImplementedError(
+                        f"on more than one place, a step can't go on from {min(clash)} to another update: it involves "
+                        "both a place's own data and an earlier update. Give each optimizer a Program, or use one place"
+                    )
+                self.once.append(op)
+                common |= writes
+            elif reads & common or reads & late:
+                self.after.append(op)
+                late |= writes
+                varying |= writes
+                held |= reads
+            else:
+                self.each.append(op)
+                varying |= writes if reads & varying else set()
+                summed = set(op._attrs.get("op_role_var", [])[1::2] if op._is_backward_op() else ())
+                common |= summed
+                varying -= summed
+
+    def _run(self, part: str, feed: Feed, fetched: Sequence[str], scope: Scope) -> Feed:
+        block, ops = self.program.global_block(), getattr(self, part)
+
+        def lower(observed: bool) -> Any:
+            return lowering.lower(block, list(feed), fetched, self.device, ops=ops, observed=observed)
+
+        compiled = lowering.cached(self.program, (part, tuple(feed), tuple(fetched), self.device), lower)
+        return dict(zip(fetched, run_module(compiled, scope, list(feed.values()))))
+
+    def _split(self, feed: Mapping[str, Any]) -> list[Feed]:
+        places, pieces = len(self.scopes), {}
+        for name, data in feed.items():
+            variable = self.program.global_block().var(name)
+            value = feeding.as_value(data, variable)
+            feeding.check_feed(variable, value, places)
+            pieces[name] = (
+                scatter_gather.split(Ragged(value.data.to(self.device), value.lod), places),
+                variable.persistable,
+            )
+        counts = {len(items) for items, persistable in pieces.values() if not persistable} or {places}
+        count = min(counts)
+        for name, (items, persistable) in pieces.items():
+            if persistable and len(items) == 1:
+                items *= count
+            if len(items) < (places if self.trains else count) or len(counts) > 1:
+                raise PreconditionError(
+                    f"the feed {name} has samples for {len(items)} of the {places} places: "
+                    "drop the last small batch, or use fewer places (CPU_NUM)"
+                )
+        return [{name: items[place] for name, (items, _) in pieces.items()} for place in range(count)]
+
+    def feeds(self, feed: Any) -> list[Feed]:
+        """Each place's feeds: from one dict to split or a dict per place, and from the Program's readers."""
+        block, places = self.program.global_block(), len(self.scopes)
+        if isinstance(feed, (list, tuple)):
+            if not 0 < len(feed) <= places or (self.trains and len(feed) < places):
+                raise InvalidArgumentError(f"got {len(feed)} feed dicts for {places} places")
+            feeds = [{n: feeding.prepare_feed(v, block.var(n), self.device) for n, v in item.items()} for item in feed]
+        else:
+            feeds = self._split(feed or {})
+        names = [name for op in self.reads for name in op.output("Out")]
+        for place, own in enumerate(feeds if names else ()):
+            try:
+                own |= self._run("readers", {}, names, self.scopes[0])
+            except EOFException:
+                if place == 0 or self.trains or any(op._attrs.get("drop_last", True) for op in self.reads):
+                    raise
+                return feeds[:place]
+        return feeds
+
+    def _give_own_state(self, names: set[str]) -> None:
+        """The persistable variables that a place writes are its own. They start as copies of the first place's."""
+        block = self.program.global_block()
+        for name in names:
+            if name in block.vars and block.vars[name].persistable:
+                for scope in self.scopes[1:]:
+                    if name not in scope._variables:
+                        scope.var(name).store(primitives.own(self.scopes[0].value(name)))
+
+    def run(self, feed: Any, fetched: Sequence[str]) -> list[list[Ragged]]:
+        """One step. Returns each fetched variable's value on every place."""
+        feeds = self.feeds(feed)
+        local = self.written_each | set(feeds[0])
+        self._give_own_state((local | self.written_after) - self.written_once)
+        given = [name for name in self.read_after if name in local or name in self.written_once]
+        wanted = [*given, *(name for name in fetched if name not in self.written_after)]
+        handed_over = [name for name in self.read_once if name in local]
+        asked = list(dict.fromkeys([*handed_over, *(name for name in wanted if name not in self.written_once)]))
+        results = [self._run("each", own, asked, scope) for own, scope in zip(feeds, self.scopes)]
+        for name in self.gradients.intersection(asked):
+            total = Ragged(add_all([result[name].data for result in results]))
+            for result in results:
+                result[name] = total
+        if self.once:
+            late = [name for name in dict.fromkeys(wanted) if name in self.written_once]
+            common = self._run("once", {name: results[0][name] for name in handed_over}, late, self.scopes[0])
+            results = [result | common for result in results]
+        if self.after:
+            last = [name for name in dict.fromkeys(fetched) if name in self.written_after]
+            for result, scope in zip(results, self.scopes):
+                result |= self._run("after", {name: result[name] for name in given}, last, scope)
+        return [[result[name] for result in results] for name in fetched]

@@ -1,0 +1,155 @@
+"""Each forward pass changes the module and leaves the numbers alone."""
+
+import numpy as np
+import paddle.fluid as fluid
+import pytest
+import torch
+from paddle.fluid import layers
+
+from fluid_on_torch.ops.loss import cross_entropy
+from fluid_on_torch.ops.utils import gemm
+from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
+from fluid_on_torch.runtime.lowering import lowering
+from fluid_on_torch.runtime.lowering.passes import torch_compile
+
+IMAGES = np.random.RandomState(0).uniform(-1, 1, (6, 1, 12, 12)).astype("float32")
+
+
+def network():
+    x = fluid.nets.simple_img_conv_pool(fluid.data("x", [None, 1, 12, 12]), 4, 3, 2, 2, conv_padding=1, act="relu")
+    for act, groups in (("relu6", 4), ("leaky_relu", 1), (None, 1)):
+        x = layers.batch_norm(layers.conv2d(x, 4, 3, padding=1, groups=groups), act=act)
+    return layers.fc([layers.fc(x, 5, act="tanh"), x], 3)
+
+
+def train(monkeypatch, fuse, sizes=(6, 6, 6)):
+    main, startup, scope, executor = fluid.Program(), fluid.Program(), fluid.Scope(), fluid.Executor(fluid.CPUPlace())
+    startup.random_seed = 1
+    monkeypatch.setattr(lowering, "fusion", fuse)
+    with fluid.program_guard(main, startup), fluid.unique_name.guard():
+        out = network()
+        test, loss = main.clone(for_test=True), layers.mean(layers.square(out))
+        fluid.optimizer.SGD(0.02).minimize(loss)
+    executor.run(startup, scope=scope)
+    losses = [executor.run(main, {"x": IMAGES[:size]}, [loss], scope=scope)[0] for size in sizes]
+    return losses, main, lambda size: executor.run(test, {"x": IMAGES[:size]}, [out], scope=scope)[0], test, scope
+
+
+def source_of(program):
+    return list(program._derived.values())[-1].compiled.module.code
+
+
+def test_training_fusions(monkeypatch):
+    (fused, main, *_), (plain, *_) = train(monkeypatch, True), train(monkeypatch, False)
+    np.testing.assert_allclose(fused, plain, rtol=1e-4)
+    for kernel in ("dense", "summed_products", "pool_then_relu", "constant"):
+        assert kernel in source_of(main)
+    assert "elementwise_add" not in source_of(main)
+
+
+def test_a_frozen_scope_folds_its_weights_at_any_batch_size(monkeypatch):
+    _, _, predict, test, scope = train(monkeypatch, True)
+    expected = [predict(size) for size in (6, 1)]
+    scope._frozen = True
+    for size, values in zip((6, 1), expected):
+        np.testing.assert_allclose(predict(size), values, rtol=1e-4, atol=1e-5)
+    assert "normalization_batch_norm" not in source_of(test)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("shape", [(40, 33), (2, 20, 33)])
+def test_onednn_products_and_their_derivatives(shape, monkeypatch):
+    monkeypatch.setattr(gemm, "LEAST_MULTIPLICATIONS", 1)
+    operands = [torch.randn(size, requires_grad=True) for size in (shape, (33, 34), (34,))]
+
+    def derivatives(onednn):
+        monkeypatch.setattr(gemm, "use_onednn", onednn)
+        out = gemm.affine(*operands)
+        first = torch.autograd.grad((out.relu_() / 9).square().sum(), operands, create_graph=True)
+        return out, first, torch.autograd.grad(sum(part.sum() for part in first), operands)
+
+    torch.testing.assert_close(derivatives(True), derivatives(False), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(8, 3, 64, 64), (7, 2, 9, 9)])
+def test_batch_norm_is_exact_with_channels_last(shape):
+    x = (torch.randn(shape) * 0.3 + 1).contiguous(memory_format=torch.channels_last).requires_grad_()
+    scale, weights = torch.rand(shape[1], requires_grad=True), torch.randn(shape)
+
+    def results(dtype):
+        y = normalize_batch(x.to(dtype), scale.to(dtype), None, 1e-5)[0]
+        return y.float(), torch.autograd.grad((y * weights).sum(), x)
+
+    torch.testing.assert_close(results(torch.float32), results(torch.float64), rtol=1e-5, atol=8e-6)
+
+
+def test_compile_keeps_the_losses_and_recompiles_a_bounded_number_of_times(monkeypatch):
+    sizes, graphs, compile_ = (6, 6, 5, 4, 3, 6), [], torch.compile
+    plain = train(monkeypatch, True, sizes)[0]
+    monkeypatch.setenv(torch_compile.ENVIRONMENT_VARIABLE, "1")
+    monkeypatch.setattr(torch_compile, "_has_compiler", lambda: True)
+    monkeypatch.setattr(torch, "compile", lambda f: compile_(f, backend=lambda graph, _: graphs.append(graph) or graph))
+    np.testing.assert_allclose(train(monkeypatch, True, sizes[:3])[0], plain[:3], rtol=1e-4)
+    after_one_change = len(graphs)
+    torch.compiler.reset()
+    np.testing.assert_allclose(train(monkeypatch, True, sizes)[0], plain, rtol=1e-4)
+    assert 0 < len(graphs) - after_one_change <= after_one_change
+
+
+def test_compile_without_a_compiler_warns_and_runs(monkeypatch):
+    monkeypatch.setenv(torch_compile.ENVIRONMENT_VARIABLE, "1")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    torch_compile._has_compiler.cache_clear()
+    with pytest.warns(UserWarning, match="found none"):
+        losses = train(monkeypatch, True)[0]
+    torch_compile._has_compiler.cache_clear()
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_weight_decay_is_one_call(sparse):
+    ids = fluid.data("ids", [None], "int64")
+    table = fluid.ParamAttr("table", fluid.initializer.Constant(2))
+    loss = layers.reduce_sum(fluid.embedding(ids, [3, 1], is_sparse=sparse, param_attr=table))
+    fluid.optimizer.SGD(1.0, regularization=fluid.regularizer.L2Decay(0.25)).minimize(loss)
+    executor = fluid.Executor(fluid.CPUPlace())
+    executor.run(fluid.default_startup_program())
+    (after,) = executor.run(feed={"ids": np.array([0, 0, 2])}, fetch_list=["table"])
+    assert after.ravel().tolist() == [-0.5, 1.5, 0.5]
+    assert "decayed" in source_of(fluid.default_main_program())
+
+
+@pytest.mark.parametrize("target", [[[1.0], [5.0]], [[3.0]]], ids=["same_shape", "broadcast"])
+def test_a_mean_squared_error_is_one_call(target):
+    weight = layers.create_parameter([2, 1], "float32", "w", default_initializer=fluid.initializer.Constant(2))
+    loss = layers.mean(layers.square_error_cost(weight, fluid.data("y", [None, 1])))
+    fluid.optimizer.SGD(1.0).minimize(loss)
+    executor, error = fluid.Executor(fluid.CPUPlace()), np.full((2, 1), 2) - np.float32(target)
+    executor.run(fluid.default_startup_program())
+    value, after = executor.run(feed={"y": np.float32(target)}, fetch_list=[loss, weight])
+    assert value.tolist() == [np.mean(error**2)] and after.tolist() == (2 - error).tolist()
+    assert "mean_squared_error" in source_of(fluid.default_main_program())
+
+
+def test_the_loss_of_many_logits_has_the_same_values_and_derivatives(monkeypatch):
+    logits, weights = torch.randn(2, 3, 5, requires_grad=True), torch.randn(2, 3, 1)
+    labels = torch.tensor([[0, 4, -100], [2, 2, 1]]).unsqueeze(2)
+
+    def derivatives(least):
+        monkeypatch.setattr(cross_entropy, "_MANY_LOGITS", least)
+        loss = cross_entropy.softmax_with_cross_entropy(logits, labels)[1]
+        (plain,) = torch.autograd.grad(loss, logits, weights, retain_graph=True)
+        (first,) = torch.autograd.grad(loss, logits, weights, create_graph=True)
+        return loss, plain, first, torch.autograd.grad(first.square().sum(), logits)
+
+    torch.testing.assert_close(derivatives(1), derivatives(100))
+
+
+def test_a_feed_is_checked_again_whenever_it_changes():
+    doubled, executor = fluid.data("x", [None, 2]) * 2, fluid.Executor(fluid.CPUPlace())
+    good = np.arange(4, dtype="float32").reshape(2, 2)
+    for array in (good, good + 1, good.T, good[::-1], good.astype(">f4"), good.astype(">f4"), good):
+        assert executor.run(feed={"x": array}, fetch_list=[doubled])[0].tolist() == (array * 2).tolist()
+    for bad in (good.astype("int32"), good.reshape(1, 4)):
+        with pytest.raises(ValueError, match="the feed 'x' must have"):
+            executor.run(feed={"x": bad}, fetch_list=[doubled])
