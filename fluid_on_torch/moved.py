@@ -54,8 +54,10 @@ MOVED = {
     "dygraph.tracer": "dygraph.core_ops",
     "dygraph.tracing": "dygraph.jit.trace",
     "framework.block": "framework.ir.block",
-    "framework.defaults": "framework.ir.defaults",
     "framework.descs": "framework.ir.descs",
+    "framework.eager.dispatch": "framework.eager.backend",
+    "framework.emitter": "framework.dispatch",
+    "framework.mode": "framework.dispatch",
     "framework.eager.callers": "framework.eager.codegen",
     "framework.gradient_ops": "framework.backward.grad_ops",
     "framework.indexing": "framework.tensor.indexing",
@@ -229,6 +231,7 @@ MOVED = {
     "v2.tensor.reductions": "framework.tensor.reduce",
     "v2.tensor.reshaping": "framework.tensor.manipulation",
     "v2.tensor.searching": "framework.tensor.search_sort",
+    "v2.program_state": "framework.ir.program",
     "runtime.effects": "ops.effects",
 }
 

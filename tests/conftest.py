@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import fluid_on_torch
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.framework import Program, mode, program_guard, unique_name
 
@@ -15,8 +16,14 @@ def pytest_addoption(parser):
     parser.addoption("--family", action="append", help="only the recorded cases of this file in cases/")
 
 
+@pytest.fixture
+def use_dialect(monkeypatch):
+    """A function that makes the test run in a dialect."""
+    return lambda api: monkeypatch.setattr(dialect, "_chosen", dialect.DIALECTS[api])
+
+
 @pytest.fixture(autouse=True)
 def fresh_state():
     torch.manual_seed(0)
-    with mode.guard(False), program_guard(Program(), Program()), unique_name.guard(), scope_guard(Scope()):
+    with mode.guard(False, shared=True), program_guard(Program(), Program()), unique_name.guard(), scope_guard(Scope()):
         yield

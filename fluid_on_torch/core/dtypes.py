@@ -43,7 +43,7 @@ class VarType(enum.IntEnum):
     COMPLEX128 = 24
 
     def __repr__(self) -> str:
-        if self in NAMES and dialect.current().name != "1.8":
+        if self in NAMES and dialect.current().prints_as_tensor:
             return f"paddle.{NAMES[self]}"
         return f"VarType.{self.name}"
 

@@ -15,7 +15,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, torch_dtype
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.values import map_tensors
-from fluid_on_torch.framework import Program, Value, VarBase, emit, mode, program_guard, unique_name
+from fluid_on_torch.framework import Program, Value, VarBase, emit, in_dygraph_mode, mode, program_guard, unique_name
 from fluid_on_torch.framework.complex import ComplexVariable
 from fluid_on_torch.framework.eager import autograd, wrap
 from fluid_on_torch.layers.tensor.creation import assign
@@ -70,24 +70,25 @@ def switch_to_static_graph(func: Function) -> Function:
 
 @contextlib.contextmanager
 def _recording(record: bool, training: bool) -> Iterator[None]:
-    left, mode.training = mode.training, training
-    try:
-        with torch.set_grad_enabled(record):
-            yield
-    finally:
-        mode.training = left
+    with mode.shared(training=training), torch.set_grad_enabled(record):
+        yield
 
 
 @contextlib.contextmanager
 def guard(place: Any = None) -> Iterator[None]:
     """Run layers at once inside the block, with fresh Programs and names."""
-    with program_guard(Program(), Program()), unique_name.guard(), mode.guard(True, place), _recording(True, True):
+    with (
+        program_guard(Program(), Program()),
+        unique_name.guard(),
+        mode.guard(True, place, shared=True),
+        _recording(True, True),
+    ):
         yield
 
 
 def enable_dygraph(place: Any = None) -> None:
     """Run layers at once from now on."""
-    if not mode.eager and dialect.is_1x():
+    if not mode.eager and dialect.current().enable_dygraph_is_guard:
         _enabled.enter_context(guard(place))
     mode.switch(True, place)
 
@@ -95,7 +96,7 @@ def enable_dygraph(place: Any = None) -> None:
 def disable_dygraph() -> None:
     """Build Programs from now on."""
     _enabled.close()
-    if not dialect.is_1x():
+    if not dialect.current().enable_dygraph_is_guard:
         mode.switch(False)
 
 
@@ -105,7 +106,7 @@ def enable_imperative(place: Any = None) -> None:
 
 
 disable_imperative = disable_dygraph
-enabled = mode.in_dygraph_mode
+enabled = in_dygraph_mode
 
 
 class _NoGrad:
@@ -113,7 +114,7 @@ class _NoGrad:
         self._entered: list[Any] = []
 
     def __enter__(self) -> None:
-        self._entered.append(_recording(False, False) if dialect.is_1x() else torch.no_grad())
+        self._entered.append(_recording(False, False) if dialect.current().eval_stops_recording else torch.no_grad())
         self._entered[-1].__enter__()
 
     def __exit__(self, *failure: Any) -> None:
@@ -124,7 +125,7 @@ class _NoGrad:
             with _NoGrad():
                 return function(*arguments, **keywords)
 
-        stepwise = not dialect.is_1x() and inspect.isgeneratorfunction(function)
+        stepwise = not dialect.current().eval_stops_recording and inspect.isgeneratorfunction(function)
         return _like(torch.no_grad()(function) if stepwise else plain, function)
 
 
@@ -144,7 +145,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         value = value.astype(dtype_name(dtype), copy=False)
     if isinstance(value, np.ndarray) and not mode.eager:
         return assign(value)
-    if isinstance(value, np.ndarray) and dialect.is_1x() and value.dtype.kind == "c":
+    if isinstance(value, np.ndarray) and dialect.current().complex_as_pair and value.dtype.kind == "c":
         name = name or unique_name.generate("_generated_var")
         return ComplexVariable(VarBase(value.real, name=f"{name}.real"), VarBase(value.imag, name=f"{name}.imag"))
     if isinstance(value, torch.Tensor):
@@ -153,7 +154,9 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         value._shared = True
         value.retain_grads()
     elif isinstance(value, (np.ndarray, LoDTensor)):
-        value = VarBase(value, zero_copy=dialect.is_1x() if zero_copy is None else zero_copy, name=name)
+        value = VarBase(
+            value, zero_copy=dialect.current().to_variable_shares_array if zero_copy is None else zero_copy, name=name
+        )
     elif not isinstance(value, (Value, ComplexVariable)):
         raise TypeError(f"to_variable takes an array, a list, a number or a tensor, got {type(value).__name__}")
     return value

@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from fluid_on_torch.core import dialect
+from fluid_on_torch.core.names import NAME_TABLE
 from fluid_on_torch.framework import VarBase
 from fluid_on_torch.io import pickles
 
 __all__ = ["load_dygraph", "save_dygraph"]
-
-NAME_TABLE = "StructuredToParameterName@@"
-"""The entry that maps each dotted name to its tensor's own name."""
 
 
 def save_dygraph(state_dict: Mapping[str, Any], model_path: str | os.PathLike[str]) -> None:
@@ -35,7 +33,7 @@ def load_dygraph(model_path: str | os.PathLike[str], keep_name_table: bool = Fal
     prefix = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
     paths = prefix + ".pdparams", prefix + ".pdopt"
     parameters, optimizer = (pickles.read(path) if os.path.exists(path) else None for path in paths)
-    if parameters is None and (optimizer is None or dialect.is_1x()):
+    if parameters is None and (optimizer is None or dialect.current().load_dygraph_needs_parameters):
         raise RuntimeError(f"load_dygraph: there is no file {paths[0]}")
     if parameters is not None and not keep_name_table:
         parameters.pop(NAME_TABLE, None)

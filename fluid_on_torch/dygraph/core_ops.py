@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from fluid_on_torch.core.places import Place
+from fluid_on_torch.dygraph.jit.translated_layer import run_program
 from fluid_on_torch.framework import VarBase, eager, mode
 from fluid_on_torch.framework.eager.codegen import keyword
 from fluid_on_torch.ops.schema import registry
@@ -37,15 +38,15 @@ _RETURNED = {
 class Tracer:
     """Runs ops, and says whether they are recorded. All tracers share the process's one state."""
 
-    _train_mode = property(lambda self: mode.training, lambda self, training: setattr(mode, "training", training))
+    _train_mode = property(lambda self: mode.training, lambda self, training: mode.set(training=training))
     _has_grad = property(lambda self: torch.is_grad_enabled(), lambda self, record: torch._C._set_grad_enabled(record))
     _expected_place = property(lambda self: mode.place, lambda self, place: mode.switch(mode.eager, place))
 
     def train_mode(self) -> None:
-        mode.training = True
+        mode.set(training=True)
 
     def eval_mode(self) -> None:
-        mode.training = False
+        mode.set(training=False)
 
     def trace_op(
         self,
@@ -57,8 +58,6 @@ class Tracer:
     ) -> None:
         """Run an op, and fill the tensors in `outputs`."""
         if type == "run_program":
-            from fluid_on_torch.dygraph.jit.translated_layer import run_program
-
             run_program(inputs, outputs, attrs)
         else:
             eager.trace_op(type, inputs, outputs, attrs, stop_gradient)
@@ -72,16 +71,16 @@ def _dygraph_tracer() -> Tracer | None:
 
 
 def _dygraph_guard(tracer: Tracer | None) -> contextlib.AbstractContextManager[None]:
-    return mode.guard(tracer is not None)
+    return mode.guard(tracer is not None, shared=True)
 
 
 def _dygraph_place_guard(place: Place) -> contextlib.AbstractContextManager[None]:
-    return mode.guard(mode.eager, place)
+    return mode.guard(mode.eager, place, shared=True)
 
 
 def _test_eager_guard(place: Place | None = None) -> contextlib.AbstractContextManager[None]:
     """Paddle 2.3's way into its newer engine. Here there is only one, so this just enters dygraph mode."""
-    return mode.guard(True, place)
+    return mode.guard(True, place, shared=True)
 
 
 def _current_expected_place() -> Place:

@@ -16,7 +16,8 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, torch_dtype
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.framework import Value, VarBase, mode, unique_name
-from fluid_on_torch.layers.layer_helper import LayerHelper, LayerHelperBase, activate
+from fluid_on_torch.framework.tensor.operands import activate
+from fluid_on_torch.layers.layer_helper import LayerHelper, LayerHelperBase
 from fluid_on_torch.layers.param_attr import ParamAttr
 
 __all__ = ["Layer"]
@@ -121,11 +122,13 @@ class Layer:
     def _set_training(self, training: bool) -> None:
         self.training = training
         if mode.eager:
-            mode.training = training
-        for layer in self.children() if dialect.is_1x() else ():
-            layer.train() if training else layer.eval()  # In 1.8 a sublayer's override runs, and in 2.x it doesn't.
-        for layer in () if dialect.is_1x() else self.sublayers():
-            layer.training = training
+            mode.set(training=training)
+        if dialect.current().train_calls_sublayers:
+            for layer in self.children():
+                layer.train() if training else layer.eval()
+        else:
+            for layer in self.sublayers():
+                layer.training = training
 
     def train(self) -> None:
         """Put this Layer, its sublayers and every `layers.dropout` call in training mode."""
@@ -204,7 +207,7 @@ class Layer:
             object.__setattr__(self, name, value)
         elif table is not None:
             self._register(table, name, value)
-        elif isinstance(value, VarBase) and not dialect.is_1x() and "_buffers" in vars(self):
+        elif isinstance(value, VarBase) and dialect.current().tensors_become_buffers and "_buffers" in vars(self):
             self.register_buffer(name, value, persistable=False)
         else:
             object.__setattr__(self, name, value)
@@ -249,7 +252,7 @@ class Layer:
 
     def sublayers(self, include_sublayers: bool | None = None, include_self: bool = False) -> list[Layer]:
         """All the Layers below this one. In 2.x the first argument is `include_self`."""
-        if not dialect.is_1x() and include_sublayers is not None:
+        if dialect.current().sublayers_takes_include_self and include_sublayers is not None:
             include_sublayers, include_self = True, include_sublayers
         return [layer for _, layer in self.named_sublayers("", include_sublayers is not False, include_self)]
 
@@ -332,7 +335,7 @@ class Layer:
                 faults[key] = f"{key} is not in the state dict"
                 continue
             values[key] = np.asarray(given[key])
-            if not dialect.is_1x() and values[key].size == 1 and member.shape in ([], [1]):
+            if not dialect.current().strict_state_dict and values[key].size == 1 and member.shape in ([], [1]):
                 values[key] = values[key].reshape(member.shape)
             if list(values[key].shape) != member.shape:
                 faults[key] = f"{key} has the shape {member.shape}, and the state dict's has {list(values[key].shape)}"
@@ -355,7 +358,7 @@ class Layer:
 
         A missing entry is an error in 1.8, and a warning in 2.x.
         """
-        if unused := self._restore(stat_dict, use_structured_name, strict=dialect.is_1x())[1]:
+        if unused := self._restore(stat_dict, use_structured_name, strict=dialect.current().strict_state_dict)[1]:
             warnings.warn(f"{type(self).__name__} has no use for {', '.join(unused)}", stacklevel=2)
 
     def set_dict(

@@ -94,7 +94,7 @@ class DataParallel(Layer):
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self._strategy = layers, strategy or ParallelEnv()
         self._bucket_bytes, self._syncs = int(comm_buffer_size * 2**20), True
-        self._by_hand = dialect.current().name == "1.8"
+        self._by_hand = dialect.current().data_parallel_by_hand
         self._ring_id = 0 if group is None else group.id
         if self._strategy.nranks > 1:
             _join(self._strategy)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name
-from fluid_on_torch.framework import mode
+from fluid_on_torch.framework.dispatch import mode
 from fluid_on_torch.framework.value import Value
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")

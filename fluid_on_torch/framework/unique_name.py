@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fluid_on_torch.core.names import as_text
-from fluid_on_torch.framework import mode
+from fluid_on_torch.framework.dispatch import mode
 
 __all__ = ["generate", "guard", "switch"]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +12,27 @@ import torch
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, FROM_TORCH, TORCH, DTypeLike, VarType, var_type
-from fluid_on_torch.framework import emitter, mode, unique_name
+from fluid_on_torch.framework import unique_name
+from fluid_on_torch.framework.dispatch import emit, mode
 from fluid_on_torch.ops.schema.dialects import in_dialect
 
 Method = Callable[[Any, Any], Any]
 _EXACT_IN_FLOAT32 = 2**24
+_EXACT = ("elementwise_mul", "elementwise_div")
+"""The operators that `exact_scalars` is about. A sum and a power round their number in every release."""
 
 
 def _apply(owner: Value, op_type: str, inputs: dict[str, Any], **attrs: Any) -> Any:
     """Run an op, or append it to the owner's Program, where operators name their results `tmp_<n>`."""
     if mode.eager:
-        return emitter.emit(op_type, **inputs, **attrs)
+        return emit(op_type, **inputs, **attrs)
     block = owner.block.program.current_block()
     out = block.create_var(name=unique_name.generate("tmp"), dtype=owner.dtype)
     block.append_op(type=op_type, inputs=inputs, outputs={"Out": out}, attrs=attrs)
     return out
 
 
-def _constant(owner: Value, number: Any, whole_shape: bool) -> Any:
+def _constant(owner: Value, number: Any, whole_shape: bool, exact: bool = False) -> Any:
     """A number as an operand of the owner's dtype. A Program's left operand has the owner's shape too."""
     shape = list(owner.shape) if whole_shape and not mode.eager else [1][: len(owner.shape)]
     attrs: dict[str, Any] = {"value": float(number), "dtype": int(owner.dtype)}
@@ -40,14 +44,23 @@ def _constant(owner: Value, number: Any, whole_shape: bool) -> Any:
     else:
         if owner.dtype not in DIFFERENTIABLE and abs(number) > _EXACT_IN_FLOAT32:
             attrs["str_value"] = str(int(number))
+        elif exact:
+            attrs["str_value"] = repr(float(number))
         out = _apply(owner, "fill_constant", {}, shape=shape, **attrs)
     out.stop_gradient = True
     return out
 
 
+def _as_float32(number: int) -> int:
+    """Paddle hands this number to its `scale` op, which keeps 24 bits of it."""
+    if (rounded := int(np.float32(number))) != number:
+        warnings.warn(f"as in Paddle, {number} is rounded to {rounded} here: make it a tensor to keep it", stacklevel=3)
+    return rounded
+
+
 def _common_dtype(left: VarType, right: VarType) -> VarType:
     """The left operand's type wins, until Paddle 2.6 lets a wider float do so."""
-    if dialect.current().name == "2.6" and left in DIFFERENTIABLE and right in DIFFERENTIABLE:
+    if dialect.current().promotes_floats and left in DIFFERENTIABLE and right in DIFFERENTIABLE:
         return FROM_TORCH[torch.promote_types(TORCH[left], TORCH[right])]
     return left
 
@@ -60,33 +73,41 @@ def _binary(
 
     def method(self: Any, other: Any) -> Any:
         dtype = self.dtype
-        whole, legacy = dtype not in DIFFERENTIABLE, dialect.current().name == "1.8"
-        if whole and not legacy and (isinstance(other, float) or divides):
+        whole, rules = dtype not in DIFFERENTIABLE, dialect.current()
+        if whole and rules.integers_divide_to_float and (isinstance(other, float) or divides):
             self, dtype, whole = self.astype(VarType.FP32), VarType.FP32, False
+        if whole and type(other) is int and op_type in rules.rounds_integer_scalars and mode.eager:
+            other = _as_float32(other)
         if isinstance(other, Value):
             if other.dtype != dtype:
                 dtype = _common_dtype(dtype, other.dtype)
                 self, other = (x if x.dtype == dtype else x.astype(dtype) for x in (self, other))
+        elif (
+            op_type in _EXACT
+            and dtype == VarType.FP64
+            and rules.exact_scalars
+            and mode.eager
+            and isinstance(other, (int, float))
+        ):
+            other = _constant(self, other, reverse, exact=True)
         elif affine and isinstance(other, (int, float)) and not (whole and (divides or abs(other) > _EXACT_IN_FLOAT32)):
             if whole and other != int(other):
                 raise AssertionError(f"{op_type}: an integer tensor can't be combined with {other}: cast it to a float")
             scale, bias = affine(float(other))
             return _apply(self, "scale", {"X": self}, scale=scale, bias=bias)
         elif isinstance(other, np.ndarray) and other.size != 1:
-            from fluid_on_torch.framework.eager import VarBase
-
             if not mode.eager:
                 raise TypeError(f"{op_type}: an array can't be an operand in a Program: pass it to layers.assign first")
-            other = VarBase(other).astype(dtype)
+            other = self._from_array(other).astype(dtype)
         elif isinstance(other, (numbers.Real, np.bool_, np.ndarray)):
             other = _constant(self, np.asarray(other).item(), reverse)
         else:
             return NotImplemented
         x, y = (other, self) if reverse else (self, other)
-        attrs: dict[str, Any] = {} if legacy else {**in_dialect(op_type)}
+        attrs: dict[str, Any] = {**in_dialect(op_type)}
         if not mode.eager:
             # Paddle 1.8 lines up a right operand that begins with the batch axis at the front.
-            attrs["axis"] = 0 if legacy and y.shape[:1] == (-1,) else -1
+            attrs["axis"] = 0 if rules.aligns_batch_operand and y.shape[:1] == (-1,) else -1
         return _apply(self, op_type, {"X": x, "Y": y}, **attrs)
 
     return method
@@ -109,6 +130,8 @@ class Value:
         # Each subclass provides name, shape, dtype, type, lod_level, persistable and stop_gradient in its own way.
         def __getattr__(self, name: str) -> Any: ...
         def __setattr__(self, name: str, value: Any) -> None: ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: Any, other: Any) -> None: ...
 
     __add__ = __radd__ = _binary("elementwise_add", lambda number: (1.0, number))
     __sub__ = _binary("elementwise_sub", lambda number: (1.0, -number))
@@ -133,16 +156,6 @@ class Value:
 
     def __invert__(self) -> Any:
         return _apply(self, "bitwise_not", {"X": self})
-
-    def __getitem__(self, index: Any) -> Any:
-        from fluid_on_torch.framework.tensor import indexing
-
-        return indexing.getitem(self, index)
-
-    def __setitem__(self, index: Any, other: Any) -> None:
-        from fluid_on_torch.framework.tensor import indexing
-
-        indexing.setitem(self, index, other)
 
     def astype(self, dtype: DTypeLike) -> Any:
         """The same values with another element type."""

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch import layers
 from fluid_on_torch.framework import Value
 from fluid_on_torch.framework.checks import FLOATS_32_64, check_type, check_variable_and_dtype
+from fluid_on_torch.layers.nn import activation
+from fluid_on_torch.layers.tensor import creation, logic, manipulation, random, reduce
+from fluid_on_torch.layers.tensor import math as math_layers
 
 __all__ = ["Categorical", "MultivariateNormalDiag", "Normal", "Uniform"]
 
@@ -49,18 +51,18 @@ class Distribution:
         if any(isinstance(value, Value) for value in values):
             raise ValueError(f"{type(self).__name__}: either all of {', '.join(parameters)} are Variables, or none")
         arrays = [np.array(value, "float32", ndmin=1) for value in values]
-        return [layers.assign(array.copy()) for array in (np.broadcast_arrays(*arrays) if broadcast else arrays)]
+        return [creation.assign(array.copy()) for array in (np.broadcast_arrays(*arrays) if broadcast else arrays)]
 
     def _drawn(self, noise: Any, shape: list[int], seed: int, scale: Value, shift: Value) -> Value:
         """`noise(shape) * scale + shift`, with a draw of its own for each of the parameters' elements."""
         check_type(shape, "shape", list, "sample")
         check_type(seed, "seed", int, "sample")
         both = scale + shift
-        sizes = [size if size >= 0 else layers.shape(both)[axis] for axis, size in enumerate(both.shape)]
+        sizes = [size if size >= 0 else creation.shape(both)[axis] for axis, size in enumerate(both.shape)]
         draws = noise([*shape, *sizes], dtype=both.dtype, seed=seed)
         # The operators would line up a parameter of unknown batch size with the first axis.
-        draws = layers.elementwise_add(layers.elementwise_mul(draws, scale), shift)
-        return layers.reshape(draws, shape) if self.all_arg_is_float else draws
+        draws = math_layers.elementwise_add(math_layers.elementwise_mul(draws, scale), shift)
+        return manipulation.reshape(draws, shape) if self.all_arg_is_float else draws
 
 
 class Uniform(Distribution):
@@ -71,17 +73,17 @@ class Uniform(Distribution):
 
     def sample(self, shape: list[int], seed: int = 0) -> Value:
         def noise(sizes: list[Any], **options: Any) -> Value:
-            return layers.uniform_random(sizes, min=0.0, max=1.0, **options)
+            return random.uniform_random(sizes, min=0.0, max=1.0, **options)
 
         return self._drawn(noise, shape, seed, self.high - self.low, self.low)
 
     def log_prob(self, value: Value) -> Value:
         check_variable_and_dtype(value, "value", FLOATS_32_64, "log_prob")
-        inside = layers.logical_and(layers.less_than(self.low, value), layers.less_than(value, self.high))
-        return layers.log(layers.cast(inside, value.dtype)) - self.entropy()
+        inside = logic.logical_and(logic.less_than(self.low, value), logic.less_than(value, self.high))
+        return activation.log(math_layers.cast(inside, value.dtype)) - self.entropy()
 
     def entropy(self) -> Value:
-        return layers.log(self.high - self.low)
+        return activation.log(self.high - self.low)
 
 
 class Normal(Distribution):
@@ -91,23 +93,25 @@ class Normal(Distribution):
         self.loc, self.scale = self._tensors((float, *_ARRAYS), loc=loc, scale=scale)
 
     def sample(self, shape: list[int], seed: int = 0) -> Value:
-        return self._drawn(layers.gaussian_random, shape, seed, self.scale, self.loc)
+        return self._drawn(random.gaussian_random, shape, seed, self.scale, self.loc)
 
     def entropy(self) -> Value:
-        return layers.log(self.scale + layers.zeros_like(self.loc)) + (1 + _LOG_TWO_PI) / 2
+        return activation.log(self.scale + creation.zeros_like(self.loc)) + (1 + _LOG_TWO_PI) / 2
 
     def log_prob(self, value: Value) -> Value:
         check_variable_and_dtype(value, "value", FLOATS_32_64, "log_prob")
-        return layers.square((value - self.loc) / self.scale) * -0.5 - layers.log(self.scale) - _LOG_TWO_PI / 2
+        return activation.square((value - self.loc) / self.scale) * -0.5 - activation.log(self.scale) - _LOG_TWO_PI / 2
 
     def kl_divergence(self, other: Normal) -> Value:
         check_type(other, "other", Normal, "kl_divergence")
-        variances = layers.square(self.scale / other.scale)
-        return (variances + layers.square((self.loc - other.loc) / other.scale) - 1.0 - layers.log(variances)) * 0.5
+        variances = activation.square(self.scale / other.scale)
+        return (
+            variances + activation.square((self.loc - other.loc) / other.scale) - 1.0 - activation.log(variances)
+        ) * 0.5
 
 
 def _over_classes(x: Value) -> Value:
-    return layers.reduce_sum(x, dim=-1, keep_dim=True)
+    return reduce.reduce_sum(x, dim=-1, keep_dim=True)
 
 
 class Categorical(Distribution):
@@ -117,17 +121,17 @@ class Categorical(Distribution):
         (self.logits,) = self._tensors(_ARRAYS, logits=logits)
 
     def _log_probabilities(self) -> Value:
-        shifted = self.logits - layers.reduce_max(self.logits, dim=-1, keep_dim=True)
-        return shifted - layers.log(_over_classes(layers.exp(shifted)))
+        shifted = self.logits - reduce.reduce_max(self.logits, dim=-1, keep_dim=True)
+        return shifted - activation.log(_over_classes(activation.exp(shifted)))
 
     def kl_divergence(self, other: Categorical) -> Value:
         check_type(other, "other", Categorical, "kl_divergence")
         own = self._log_probabilities()
-        return _over_classes(layers.exp(own) * (own - other._log_probabilities()))
+        return _over_classes(activation.exp(own) * (own - other._log_probabilities()))
 
     def entropy(self) -> Value:
         own = self._log_probabilities()
-        return _over_classes(layers.exp(own) * own) * -1.0
+        return _over_classes(activation.exp(own) * own) * -1.0
 
 
 class MultivariateNormalDiag(Distribution):
@@ -137,13 +141,16 @@ class MultivariateNormalDiag(Distribution):
         self.loc, self.scale = self._tensors(_ARRAYS, broadcast=False, loc=loc, scale=scale)
 
     def _variances(self) -> Value:
-        return layers.reduce_sum(self.scale * layers.eye(self.scale.shape[0], dtype=self.scale.dtype), dim=1)
+        return reduce.reduce_sum(self.scale * creation.eye(self.scale.shape[0], dtype=self.scale.dtype), dim=1)
 
     def entropy(self) -> Value:
-        return layers.reduce_sum(layers.log(self._variances()) + (1 + _LOG_TWO_PI)) * 0.5
+        return reduce.reduce_sum(activation.log(self._variances()) + (1 + _LOG_TWO_PI)) * 0.5
 
     def kl_divergence(self, other: MultivariateNormalDiag) -> Value:
         check_type(other, "other", MultivariateNormalDiag, "kl_divergence")
         theirs = other._variances()
         ratios = self._variances() / theirs
-        return layers.reduce_sum(ratios + layers.square(other.loc - self.loc) / theirs - 1.0 - layers.log(ratios)) * 0.5
+        return (
+            reduce.reduce_sum(ratios + activation.square(other.loc - self.loc) / theirs - 1.0 - activation.log(ratios))
+            * 0.5
+        )

@@ -65,7 +65,9 @@ class Initializer:
             name = unique_name.generate(f"{label or op_type}.{var.name}.tmp")
             target = block.create_var(name=name, shape=var.shape, dtype=VarType.FP32, persistable=False)
         attrs = {"shape": list(var.shape), **attrs, "dtype": int(target.dtype)}
-        add = block._prepend_op if self._prepends and dialect.current().name == "1.8" else block.append_op
+        add = (
+            block._prepend_op if self._prepends and dialect.current().constant_initializer_prepends else block.append_op
+        )
         op = add(type=op_type, outputs={"Out": target}, attrs=attrs, stop_gradient=True)
         if target is not var:
             types = {"in_dtype": VarType.FP32, "out_dtype": VarType.FP16}
@@ -101,7 +103,7 @@ class ConstantInitializer(Initializer):
 
     def __call__(self, var: Value, block: Block | None = None) -> Any:
         # Paddle 1.8 rounds the value to 32 bits even for a float64 variable.
-        rounded = dialect.current().name == "1.8" and getattr(var, "dtype", None) != VarType.INT64
+        rounded = dialect.current().constant_initializer_rounds and getattr(var, "dtype", None) != VarType.INT64
         attrs = {"value": float(self._value)} if rounded else constant_attributes(self._value, var.dtype)
         return self._fill(var, block, "fill_constant", "constant_init", force_cpu=self._force_cpu, **attrs)
 

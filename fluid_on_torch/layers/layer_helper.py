@@ -20,6 +20,7 @@ from fluid_on_torch.framework import (
     mode,
     unique_name,
 )
+from fluid_on_torch.framework.tensor.operands import activate
 from fluid_on_torch.layers.initializers import GLOBAL_INITIALIZERS
 from fluid_on_torch.layers.param_attr import ParamAttr, WeightNormParamAttr
 from fluid_on_torch.layers.weight_norm import normalized_weight
@@ -174,10 +175,3 @@ class LayerHelper(LayerHelperBase):
     def is_instance(self, param_name: str, cls: type) -> None:
         if not isinstance(self.kwargs.get(param_name), cls):
             raise TypeError(f"{self.layer_type}: {param_name} must be a {cls.__name__}")
-
-
-def activate(x: Any, act: str | None, name: str | None = None) -> Any:
-    """`x` through the op of type `act`, or `x` itself for None."""
-    if act is not None and not isinstance(act, str):
-        raise TypeError(f"act must be the name of an activation, got {act!r}")
-    return x if act is None else emit(act, X=x, name=name)

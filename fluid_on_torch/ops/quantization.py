@@ -109,7 +109,14 @@ def _register(verb: str, restore: bool) -> None:
 
     kept = _kept_in_test(OutScale="InScale", OutState="InState", OutAccum="InAccum")
 
-    @op(f"fake_{verb}_moving_average_abs_max", outputs=_AVERAGED, shape=_scaled, untouched=kept, **_THROUGH)
+    @op(
+        f"fake_{verb}_moving_average_abs_max",
+        outputs=_AVERAGED,
+        shape=_scaled,
+        untouched=kept,
+        view_of=("InScale", "InAccum", "InState"),
+        **_THROUGH,
+    )
     def by_moving_average(
         X: Tensor,
         InScale: Tensor,
@@ -134,6 +141,7 @@ _register("quantize_dequantize", restore=True)
 
 @op(
     "fake_quantize_range_abs_max",
+    view_of=("InScale", "OutScales"),
     outputs=("Out", "OutScale", "OutScales?"),
     shape=_scaled_by_window,
     carried=("OutScales",),
@@ -168,6 +176,7 @@ def fake_quantize_range_abs_max(
 
 @op(
     "moving_average_abs_max_scale",
+    view_of=("X", "InAccum", "InState", "OutScale"),
     outputs=_AVERAGED,
     shape=_scaled,
     carried=("OutScale",),
@@ -225,7 +234,14 @@ def _check_symmetric(zero_point: Tensor | None) -> None:
         raise NotImplementedError("a ZeroPoint other than 0 is not supported")
 
 
-@op("quantize_linear", outputs=("Y", "OutScale?"), shape=_linear_shape, ignore=("moving_rate",), **_THROUGH)
+@op(
+    "quantize_linear",
+    view_of=("X", "Scale"),
+    outputs=("Y", "OutScale?"),
+    shape=_linear_shape,
+    ignore=("moving_rate",),
+    **_THROUGH,
+)
 def quantize_linear(
     X: Tensor,
     Scale: Tensor,
@@ -245,6 +261,7 @@ def quantize_linear(
 
 @op(
     "dequantize_linear",
+    view_of=("X",),
     outputs="Y",
     shape=lambda X, Scale: X._replace(dtype=Scale.dtype),
     ignore=("moving_rate", "is_test", "round_type"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.optimizer.base import Accumulator, Optimizer, is_first_dialect, require
+from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
 
 
 class AdagradOptimizer(Optimizer):
@@ -86,7 +86,7 @@ class AdadeltaOptimizer(Optimizer):
         self._epsilon, self._rho = epsilon, rho
 
     def _uses_learning_rate(self) -> bool:
-        return dialect.current().name == "2.6"
+        return dialect.current().adadelta_uses_learning_rate
 
     def _state(self) -> dict[str, Accumulator]:
         return {
@@ -95,7 +95,11 @@ class AdadeltaOptimizer(Optimizer):
         }
 
     def _settings(self) -> dict[str, Any]:
-        return {"epsilon": self._epsilon, "rho": self._rho, "step_from_new_mean": dialect.current().name != "2.6"}
+        return {
+            "epsilon": self._epsilon,
+            "rho": self._rho,
+            "step_from_new_mean": dialect.current().adadelta_steps_from_new_mean,
+        }
 
 
 class RMSPropOptimizer(Optimizer):
@@ -153,7 +157,7 @@ class FtrlOptimizer(Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._l1, self._l2, self._lr_power = l1, l2, lr_power
-        if is_first_dialect() and l1 != l2:
+        if dialect.current().ftrl_uses_l1_for_l2 and l1 != l2:
             warnings.warn(f"as in Paddle 1.8, Ftrl uses l1={l1} for its L2 penalty too, not l2={l2}", stacklevel=2)
 
     def _state(self) -> dict[str, Accumulator]:
@@ -163,4 +167,8 @@ class FtrlOptimizer(Optimizer):
         }
 
     def _settings(self) -> dict[str, Any]:
-        return {"l1": self._l1, "l2": self._l1 if is_first_dialect() else self._l2, "lr_power": self._lr_power}
+        return {
+            "l1": self._l1,
+            "l2": self._l1 if dialect.current().ftrl_uses_l1_for_l2 else self._l2,
+            "lr_power": self._lr_power,
+        }

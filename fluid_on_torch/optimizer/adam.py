@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Value, mode
 from fluid_on_torch.framework.ir.labels import name_scope
-from fluid_on_torch.optimizer.base import Accumulator, Optimizer, Pairs, is_first_dialect, require
+from fluid_on_torch.optimizer.base import Accumulator, Optimizer, Pairs, require
 
 
 class AdamOptimizer(Optimizer):
@@ -68,7 +69,7 @@ class AdamOptimizer(Optimizer):
         settings = self._coefficients()
         settings |= {"lazy_mode": self._lazy_mode, "use_global_beta_pow": self._use_global_beta_pow}
         if self.type == "adam":
-            settings["epsilon_after_correction"] = not is_first_dialect()
+            settings["epsilon_after_correction"] = dialect.current().adam_epsilon_after_correction
         return settings
 
     def _is_global(self, name: str) -> bool:
@@ -139,7 +140,7 @@ class LambOptimizer(AdamOptimizer):
 
     def _settings(self) -> dict[str, Any]:
         coefficients = {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon}
-        return coefficients | {"correct_bias": not is_first_dialect()}
+        return coefficients | {"correct_bias": dialect.current().lamb_corrects_bias}
 
     def _settings_for(self, param: Any) -> dict[str, Any]:
         excluded = self._exclude_from_weight_decay_fn is not None and self._exclude_from_weight_decay_fn(param)

@@ -37,11 +37,6 @@ class Accumulator(NamedTuple):
     scalar: bool = False
 
 
-def is_first_dialect() -> bool:
-    """Whether the script expects 1.8, whose formulas differ in places from those of 2.x."""
-    return dialect.current().name == "1.8"
-
-
 def require(error: type[Exception] = AssertionError, /, **arguments: Any) -> None:
     """Refuse the arguments that are None."""
     if missing := [name for name, value in arguments.items() if value is None]:
@@ -401,7 +396,7 @@ class Optimizer:
     def _eager_parameters(self, given: Any) -> list[Any]:
         if given is None or given is self._parameter_list or not (given := list(given)):
             return self._parameter_list
-        if not is_first_dialect():
+        if dialect.current().minimize_takes_parameters:
             return given
         if set(map(id, given)) != set(map(id, self._parameter_list)):
             message = "as in Paddle 1.8, dygraph mode updates the optimizer's own parameter_list, not that of minimize"

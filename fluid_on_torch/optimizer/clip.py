@@ -13,12 +13,12 @@ from torch import Tensor
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.names import GRAD
 from fluid_on_torch.core.values import SparseRows, map_tensors
 from fluid_on_torch.framework import OpRole, Parameter, default_main_program, emit, mode
 from fluid_on_torch.framework.backward.grad_ops import READS
 from fluid_on_torch.framework.eager.tensor import wrap
 from fluid_on_torch.framework.ir.labels import name_scope
-from fluid_on_torch.framework.ir.variable import GRAD
 
 __all__ = [
     "ErrorClipByValue",

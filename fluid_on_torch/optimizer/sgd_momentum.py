@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fluid_on_torch.optimizer.base import Accumulator, Optimizer, is_first_dialect, require
+from fluid_on_torch.core import dialect
+from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
 
 
 class SGDOptimizer(Optimizer):
@@ -93,7 +94,7 @@ class LarsMomentumOptimizer(Optimizer):
             "lars_coeff": self._lars_coeff,
             "epsilon": self._epsilon,
             "rescale_grad": self._rescale_grad,
-            "adapt_without_decay": is_first_dialect(),
+            "adapt_without_decay": dialect.current().lars_adapts_without_decay,
         }
 
     def _settings_for(self, param: Any) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fluid_on_torch import layers
+from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, default_startup_program, emit, program_guard
 from fluid_on_torch.framework.backward.append import append_backward
-from fluid_on_torch.optimizer.base import Optimizer, Pairs, is_first_dialect, require, static_only
+from fluid_on_torch.optimizer.base import Optimizer, Pairs, require, static_only
 from fluid_on_torch.optimizer.clip import error_clip_callback
 
 
@@ -86,7 +87,7 @@ class LookaheadOptimizer:
             step = layers.increment(layers.create_global_var([1], 0, "int32", True, name="lookahead_step"))
             is_first, is_due = step == 1, emit("elementwise_mod", X=step, Y=period) == 0
             with layers.Switch() as switch:
-                if not is_first_dialect():
+                if dialect.current().lookahead_copies_at_first_step:
                     with switch.case(is_first):
                         for fast, slow in pairs:
                             layers.assign(fast, slow)

@@ -154,15 +154,16 @@ class LayerModule(_SharingModule):
     @contextlib.contextmanager
     def _standing_in(self, tensors: dict[str, Tensor]) -> Iterator[None]:
         """Let the Layer compute with this module's tensors, so that gradients arrive at them."""
-        before, was_training = {name: member._data for name, member in self._members.items()}, mode.training
+        before = {name: member._data for name, member in self._members.items()}
         try:
             for name, member in self._members.items():
                 member._data = tensors[name]
-            mode.training = True
-            with contextlib.nullcontext() if self.training else eager.intercepting(_in_test_mode):
+            with (
+                mode.own(training=True),
+                contextlib.nullcontext() if self.training else eager.intercepting(_in_test_mode),
+            ):
                 yield
         finally:
-            mode.training = was_training
             for name, member in self._members.items():
                 member._data = before[name]
 

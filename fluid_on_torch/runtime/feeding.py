@@ -42,7 +42,7 @@ def as_value(data: Any, variable: Variable) -> Ragged:
         return Ragged(
             torch.tensor(np.asarray(data).item()).to(TORCH[variable.dtype]).reshape([1] * min(variable.ndim, 1))
         )
-    if isinstance(data, list) and dialect.current().name == "1.8":
+    if isinstance(data, list) and dialect.current().strict_arguments:
         raise RuntimeError(f"the feed {variable.name} is a list: make it an array, or use fluid.create_lod_tensor")
     return as_value(np.asarray(data, dtype=dtype_name(variable.dtype) if isinstance(data, list) else None), variable)
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core.dtypes import from_numpy
+from fluid_on_torch.core.names import NAME_TABLE
 from fluid_on_torch.core.tensors import LoDTensor
-from fluid_on_torch.dygraph.checkpoints import NAME_TABLE
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Program, Value, VarBase, mode
 from fluid_on_torch.framework.tensor.v2_operands import scalar_rank

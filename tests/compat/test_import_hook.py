@@ -27,7 +27,12 @@ def main(): return 7
 }
 AREA = {
     "ROWS": {
-        "paddle.trial": ["trial_shapes", "trial_listed:shown as renamed", "paddle.trial.deep.leaf:. as shortcut"],
+        "paddle.trial": [
+            "trial_shapes",
+            "trial_shapes: _state",
+            "trial_listed:shown as renamed",
+            "paddle.trial.deep.leaf:. as shortcut",
+        ],
         "paddle.trial.circle": ["trial_shapes:circle"],
         "paddle.trial.deep.leaf": ["trial_listed", "paddle.trial:square", "paddle.trial.deep.leaf"],
         "paddle.trial.deep.broken": ["trial_broken"],
@@ -79,7 +84,7 @@ def test_star_gives_only_public_names_of_our_own(trial):
     names = {}
     exec("from paddle.trial.deep.leaf import *", names)
     assert set(names) - {"__builtins__"} == {"shown", "square"}
-    assert trial.deep.leaf.unlisted
+    assert not hasattr(trial.deep.leaf, "unlisted")
     assert sorted(trial.__all__) == ["HOME", "circle", "main", "renamed", "shortcut", "square"]
     assert not hasattr(trial, "os") and not hasattr(trial, "Any")
 
@@ -150,3 +155,41 @@ def test_the_package_stands_for_fluid():
         ours, legacy = getattr(fluid_on_torch, package), getattr(fluid, package)
         functions = [name for name in legacy.__all__ if callable(getattr(legacy, name))]
         assert [name for name in functions if getattr(ours, name) != getattr(legacy, name)] == [], package
+
+
+def test_a_second_row_or_a_second_listing_is_refused():
+    with pytest.raises(ValueError, match="two rows"):
+        Table([{"ROWS": {"paddle.a": ["layers"]}}, {"ROWS": {"paddle.a": ["io"]}}])
+    with pytest.raises(ValueError, match="fc is listed twice"):
+        Table([{"ROWS": {"paddle.a": ["layers: fc", "io: save as fc"]}}])
+
+
+def test_no_two_sources_of_a_row_disagree():
+    conflicts = []
+    for path, row in table().rows.items():
+        for name in set(dir(facades.facade(path))) - set(row.listed) if len(row.whole) > 1 else ():
+            sources = [source for source in map(facades._source, row.whole) if facades._offers(source, name)]
+            if any(getattr(source, name) != getattr(sources[0], name) for source in sources):
+                conflicts.append(f"{path}.{name}")
+    assert [name for name in conflicts if not name.endswith("__")] == []
+
+
+@pytest.mark.parametrize(
+    "name", ["optimizer._check_ranges", "nn.loss.Conv2D", "fluid.layers.detection.fc", "optimizer.lr.check_choice"]
+)
+def test_nothing_of_ours_leaks(name):
+    module, _, member = f"paddle.{name}".rpartition(".")
+    assert not hasattr(importlib.import_module(module), member)
+
+
+def test_vars_holds_a_modules_names():
+    layers = facades.Facade("paddle.fluid.layers")
+    assert vars(layers)["fc"] is fluid_on_torch.layers.fc
+
+
+def test_fluids_modules_can_be_imported_from_this_package():
+    from fluid_on_torch.initializer import Constant
+
+    from fluid_on_torch.layers.nn import reshape
+
+    assert (Constant, reshape) == (fluid_on_torch.initializer.Constant, fluid_on_torch.layers.reshape)

@@ -102,6 +102,6 @@ def test_a_swapped_helper_reaches_the_functions_beside_it():
         finally:
             utils.is_sequence = original
         assert utils.flatten(shapes) == [2, 3, 4]
-    with mock.patch.object(utils, "_children", reversed):
-        assert utils.flatten(shapes) == [4, 3, 2]
+    with mock.patch.object(utils, "is_sequence", lambda item: False):
+        assert utils.flatten(shapes) == [shapes]
     assert utils.flatten(shapes) == [2, 3, 4]

@@ -6,6 +6,7 @@ import pytest
 import fluid_on_torch as fluid
 from fluid_on_torch.dygraph.jit import api
 from fluid_on_torch.dygraph.jit.trace import InputSpec
+from fluid_on_torch.framework import mode
 
 D, L = fluid.dygraph, fluid.layers
 
@@ -95,7 +96,7 @@ def test_control_flow_on_a_value_runs_but_is_not_saved(tmp_path, read):
             save()
     assert not list(tmp_path.iterdir())
     assert fluid.in_dygraph_mode()
-    assert "__bool__" not in vars(fluid.Variable)
+    assert mode.tracer is None
 
 
 def test_saving_needs_to_know_the_inputs(tmp_path):

@@ -1,6 +1,7 @@
 """Every case in cases/ against what real Paddle gave. `--family NAME` runs one file of them."""
 
 import functools
+from unittest import mock
 
 import casebook
 import numpy as np
@@ -11,6 +12,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import dtype_name
 from fluid_on_torch.core.values import map_tensors, tensors_in
 from fluid_on_torch.framework import VarBase, default_main_program, mode
+from fluid_on_torch.framework.eager.aliasing import is_alias_of
 from fluid_on_torch.ops.schema import registry, shapes
 from fluid_on_torch.runtime import executor
 
@@ -71,6 +73,15 @@ def check_declarations(case, fluid, expected):
                 assert dtype_name(variable.dtype) == value.dtype.name, f"{variable.name} is declared {variable.dtype}"
 
 
+def check_aliasing(case, inputs, run):
+    """A kernel returns the memory of an input only if its op says so in `view_of`."""
+    with mock.patch.object(dialect, "_chosen", dialect.DIALECTS["1.8"]):  # Where the engine copies nothing.
+        results = list(tensors_in([value._data for value in run(inputs)]))
+    for slot, values in inputs.items():
+        if any(is_alias_of(x, y) for x in tensors_in([value._data for value in values]) for y in results):
+            assert slot in registry.lookup(case.op).view_of, f"{case.op} returns a view of {slot}"
+
+
 def check_eagerly(case, fluid, expected):
     """The eager path gives the same values, and the same LoD."""
 
@@ -86,6 +97,9 @@ def check_eagerly(case, fluid, expected):
         return [value for slot in case.outputs for value in outputs[slot]]
 
     with mode.guard(True):
+        check_aliasing(
+            case, {slot: [tensor(*item[1:]) for item in items] for slot, items in case.inputs().items()}, run
+        )
         inputs = {slot: [tensor(*item[1:]) for item in items] for slot, items in case.inputs().items()}
         for value in run(inputs):
             assert_same(value.numpy(), expected[value.name], f"{value.name}, eagerly", case.tolerance)

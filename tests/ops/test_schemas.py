@@ -3,11 +3,13 @@
 import ast
 import gzip
 import json
+from collections.abc import Sequence
 
 import casebook
 import pytest
+from torch import Tensor
 
-from fluid_on_torch.ops.schema import attributes, registry
+from fluid_on_torch.ops.schema import Longs, Ragged, attributes, registry
 
 SCHEMAS = json.loads(gzip.decompress((casebook.HERE / "recordings" / "schemas.json.gz").read_bytes()))
 SHARED = sorted(
@@ -40,3 +42,14 @@ def test_every_op_has_a_case():
             if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "COVERS":
                 covered.update(ast.literal_eval(node.value))
     assert sorted(set(registry.all_ops()) - covered) == []
+
+
+def test_a_schema_comes_from_real_type_hints():
+    def kernel(X: Sequence[Ragged], Y: Tensor | None = None, *, axis: Longs | None = None) -> list[Tensor]: ...
+    def untyped(X: Tensor, *, axis=0) -> Tensor: ...
+
+    definition = registry.OpDef("trial", kernel)
+    assert list(definition.inputs.values()) == [("X", True, False, True), ("Y", False, True, False)]
+    assert definition.attributes["axis"].type.name == "LONGS" and definition.outputs["Out"].many
+    with pytest.raises(TypeError, match="the attribute axis must be annotated"):
+        registry.OpDef("trial", untyped).keywords({})

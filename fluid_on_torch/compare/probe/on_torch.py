@@ -38,7 +38,7 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
 
         session.write("about", api=dialect.current().name)
         eager().attach_tensor(framework.VarBase)
-        framework.eager.interceptors.append(functools.partial(_intercept, session, eager()))
+        framework.mode.set(interceptors=(functools.partial(_intercept, session, eager()),))
 
     callbacks = {
         "framework": on_framework,

@@ -10,13 +10,14 @@ from types import ModuleType
 from typing import Any
 
 from fluid_on_torch.compat.importer.table import ITSELF, Row, is_legacy, table
-from fluid_on_torch.core import dialect
 
 PACKAGE = "fluid_on_torch"
 OUTSIDE = f"it is outside what {PACKAGE} covers"
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _MISSING: Any = object()
 
+_names = vars(ModuleType)["__dict__"].__get__
+"""What a module holds now, without looking anything up."""
 _facades: dict[str, Facade] = {}
 
 
@@ -43,7 +44,14 @@ class Facade(ModuleType):
         self._being_bound: set[str] = set()
         self._overwritten: dict[str, list[Any]] = {}
         self._replaced: dict[str, Any] = {}
-        vars(self).update(__file__=os.path.join(_HOME, "__init__.py"), __path__=[_HOME], __package__=path)
+        _names(self).update(__file__=os.path.join(_HOME, "__init__.py"), __path__=[_HOME], __package__=path)
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        """Scripts look layers up in `vars(fluid.layers)`, so this finds every public name first."""
+        for name in self.__all__:
+            getattr(self, name)
+        return _names(self)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -52,7 +60,7 @@ class Facade(ModuleType):
         if value is _MISSING:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}: {OUTSIDE}", name=name, obj=self)
         if not name.startswith("_") and not _is_state(value):
-            vars(self)[name] = value
+            _names(self)[name] = value
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -60,7 +68,7 @@ class Facade(ModuleType):
             super().__setattr__(name, value)
         elif name in self._being_bound:  # Python binds a child that it has just imported, which would hide a function.
             self._being_bound.discard(name)
-        elif name not in vars(self) and (home := self._home(name)) and _is_state(old := _own(*home)):
+        elif name not in _names(self) and (home := self._home(name)) and _is_state(old := _own(*home)):
             self._overwritten.setdefault(name, []).append(old)
             setattr(*home, value)
         else:
@@ -80,7 +88,7 @@ class Facade(ModuleType):
 
     def __dir__(self) -> list[str]:
         row = _row(self.__name__)
-        return sorted({*vars(self), *self.__all__, *row.listed, *row.children})
+        return sorted({*_names(self), *self.__all__, *row.listed, *row.children})
 
     def _mirrored(self) -> ModuleType | None:
         """The file of ours that is this whole module, if there is one."""
@@ -113,9 +121,6 @@ def _source(name: str) -> ModuleType:
         return facade(name)
     try:
         module = importlib.import_module(f"{PACKAGE}.{name}")
-        # A 2.x script expects 2.x's methods on every tensor, even if it calls only fluid's functions.
-        if f"{PACKAGE}.framework" in sys.modules and dialect.current().name != "1.8":
-            importlib.import_module(f"{PACKAGE}.v2.tensor")
         return module
     except AttributeError as error:  # Out of a `__getattr__`, this would read as "no such name".
         raise ImportError(f"importing {PACKAGE}.{name} failed: {error}") from error
@@ -142,6 +147,23 @@ def _offers(module: ModuleType, name: str) -> bool:
     return getattr(sys.modules.get(origin), name, _MISSING) is not value
 
 
+def _may_have(path: str, name: str) -> bool:
+    real = table().paddle_names(table().canonical(path))
+    return real is None or name in real
+
+
+def _public(module: ModuleType) -> list[str]:
+    names = vars(module)
+    return names.get("__all__", [name for name in names if not name.startswith("_")])
+
+
+def _gives(path: str, module: ModuleType, name: str) -> bool:
+    """Whether a row takes a name from a whole source. Where no real module is on record, only public names count."""
+    return _offers(module, name) and (
+        table().paddle_names(table().canonical(path)) is not None or name in _public(module)
+    )
+
+
 def _home_of(path: str, name: str, seen: set[tuple[str, str]]) -> tuple[ModuleType, str] | None:
     """The module that holds the legacy module's `name`, and its name there. Children are not considered."""
     if (path, name) in seen:
@@ -161,17 +183,17 @@ def _home_of(path: str, name: str, seen: set[tuple[str, str]]) -> tuple[ModuleTy
         raise ImportError(f"the table takes {path}.{name} from {module.__name__}, which has no {original!r}")
     if _is_dunder(name) or (name in row.children and _row(f"{path}.{name}").children):
         return None
-    for source in row.whole:
+    for source in row.whole if _may_have(path, name) else ():
         if is_legacy(source):
             if home := _home_of(source, name, seen):
                 return home
-        elif _offers(module := _source(source), name):
+        elif _gives(path, module := _source(source), name):
             return module, name
     return None
 
 
 def _look_up(path: str, name: str) -> Any:
-    for asked in (path, *_row(path).imports):
+    for asked in (path, *(_row(path).imports if _may_have(path, name) else ())):
         if home := _home_of(asked, name, set()):
             return _own(*home)
         if name in _row(asked).children:
@@ -188,8 +210,7 @@ def _exported(path: str, seen: set[str]) -> Iterator[str]:
     yield from (name for name in row.listed if not name.startswith("_"))
     for source in row.whole:
         if is_legacy(source):
-            yield from _exported(source, seen)
+            yield from (name for name in _exported(source, seen) if _may_have(path, name))
         else:
             module = _source(source)
-            names = vars(module).get("__all__", [name for name in vars(module) if not name.startswith("_")])
-            yield from (name for name in names if _offers(module, name))
+            yield from (name for name in _public(module) if _may_have(path, name) and _offers(module, name))

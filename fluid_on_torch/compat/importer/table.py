@@ -1,13 +1,17 @@
-"""Reads the files of `compat.paths` into one table of legacy modules. Imports none of their sources."""
+"""Reads the files of `paths` into one table of legacy modules. Imports none of their sources."""
 
 from __future__ import annotations
 
 import functools
+import gzip
 import importlib
 import pkgutil
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 ITSELF = "."
+PADDLE_NAMES = Path(__file__).with_name("paddle_names.tsv.gz")
+"""A line for each module of each release: its path, the release, and its names. `tests/record_names.py` writes it."""
 
 
 def is_legacy(path: str) -> bool:
@@ -25,18 +29,23 @@ class Row:
         self.imports: list[str] = []
 
     def add(self, entry: str) -> None:
-        """Take in one source, written as `compat.paths` describes."""
+        """Take in one source, written as `paths` describes."""
         source, colon, names = (part.strip() for part in entry.partition(":"))
         if not colon and source not in self.whole:
             self.whole.append(source)
         for item in filter(str.strip, names.split(",")):
             match item.split():
                 case [name] if name != ITSELF:
-                    self.listed.setdefault(name, (source, name))
+                    self._list(name, source, name)
                 case [original, "as", name]:
-                    self.listed.setdefault(name, (source, original))
+                    self._list(name, source, original)
                 case _:
                     raise ValueError(f"in the source {entry!r}, {item!r} is neither `name` nor `name as other`")
+
+    def _list(self, name: str, source: str, original: str) -> None:
+        if name in self.listed:
+            raise ValueError(f"{name} is listed twice in one row: from {self.listed[name][0]} and from {source}")
+        self.listed[name] = source, original
 
 
 class Table:
@@ -47,6 +56,7 @@ class Table:
         self.aliases: dict[str, str] = {old: new for area in areas for old, new in area.get("ALIASES", {}).items()}
         self.rows: dict[str, Row] = {}
         self.mains: dict[str, str] = {}
+        self._paddle_names: dict[str, frozenset[str] | None] = {}
         self._add("paddle.fluid")
         for alias in self.aliases:
             parent, _, child = alias.rpartition(".")
@@ -55,6 +65,8 @@ class Table:
         for area in areas:
             for path, entries in area.get("ROWS", {}).items():
                 row = self._add(self.canonical(path))
+                if row.listed or row.whole:
+                    raise ValueError(f"the module {path} has two rows")
                 for entry in entries:
                     row.add(entry)
             for path, others in area.get("IMPORTS", {}).items():
@@ -77,6 +89,21 @@ class Table:
         resolved = f"{self.canonical(parent)}.{child}" if parent else path
         target = self.aliases.get(path) or self.aliases.get(resolved)
         return self.canonical(target) if target else resolved
+
+    def paddle_names(self, path: str) -> frozenset[str] | None:
+        """The names that the real releases have in a module, or None if none of them has the module."""
+        if path not in self._paddle_names:
+            lists = self._recorded.get(path)
+            self._paddle_names[path] = None if lists is None else frozenset(" ".join(lists).split())
+        return self._paddle_names[path]
+
+    @functools.cached_property
+    def _recorded(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for line in gzip.decompress(PADDLE_NAMES.read_bytes()).decode().splitlines():
+            path, _, names = line.split("\t")
+            found.setdefault(self.canonical(path), []).append(names)
+        return found
 
     def __contains__(self, path: str) -> bool:
         return self.canonical(path) in self.rows

@@ -7,13 +7,12 @@ from typing import Any
 import torch
 
 from fluid_on_torch.core.flags import FLAGS
-from fluid_on_torch.core.names import as_text
+from fluid_on_torch.core.names import EMPTY, GRAD, as_text
 from fluid_on_torch.core.places import is_compiled_with_cuda
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import Operator, OpRole
 from fluid_on_torch.framework.backward.grad_ops import named_by_grad_op
 from fluid_on_torch.framework.ir.program import Program
-from fluid_on_torch.framework.ir.variable import EMPTY, GRAD
 from fluid_on_torch.ops.schema import registry
 
 

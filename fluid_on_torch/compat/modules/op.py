@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_on_torch.compat.modules.op_proto import get_all_op_protos, op_proto
+from fluid_on_torch.core.names import EMPTY
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Program, mode
-from fluid_on_torch.framework.ir.variable import EMPTY
 from fluid_on_torch.runtime.executor import execute
 
 __all__ = ["Operator", "get_all_op_protos"]

@@ -7,17 +7,26 @@ import warnings
 
 from fluid_on_torch.core import dialect
 
-full_version = dialect.current().version
-major, minor, patch = full_version.split(".")
 rc = "0"
 istaged = True
 commit = "0" * 40  # No commit of Paddle's is running.
 
 
+def _numbers() -> dict[str, str]:
+    version = dialect.current().version
+    return dict(zip(("full_version", "major", "minor", "patch"), (version, *version.split("."))))
+
+
+def __getattr__(name: str) -> str:
+    if name not in ("full_version", "major", "minor", "patch"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _numbers()[name]
+
+
 def show() -> None:
     """Print the version and its parts."""
-    for name in ("full_version", "major", "minor", "patch", "rc"):
-        print(f"{name}: {globals()[name]}")
+    for name, part in (_numbers() | {"rc": rc}).items():
+        print(f"{name}: {part}")
 
 
 def mkl() -> str:
@@ -49,13 +58,15 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
     """Raise unless the version lies between the two, both included. Each has one to four numbers, as in "1.6"."""
     lowest = _parse("min_version", min_version)
     highest = None if max_version is None else _parse("max_version", max_version)
-    running = [int(part) for part in (major, minor, patch, rc)]
+    running = [int(part) for part in (*dialect.current().version.split("."), rc)]
     wanted = f"{min_version} or later" if max_version is None else f"{min_version} to {max_version}"
     if not any(running):
-        warnings.warn(f"can't tell whether the development version {full_version} is {wanted}", stacklevel=2)
+        warnings.warn(
+            f"can't tell whether the development version {dialect.current().version} is {wanted}", stacklevel=2
+        )
     elif running < lowest or (highest is not None and running > highest):
         raise Exception(
-            f"VersionError: this code asks for Paddle {wanted}, and runs as {full_version}. "
+            f"VersionError: this code asks for Paddle {wanted}, and runs as {dialect.current().version}. "
             f"--api chooses among {', '.join(known.version for known in dialect.DIALECTS.values())}."
         )
 

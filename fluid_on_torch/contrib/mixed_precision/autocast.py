@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type, stays_wide
@@ -32,12 +33,12 @@ class _Policy(NamedTuple):
         return _FULL if _FULL in found and (self.level == "O1" or self.promote) else self.low
 
 
-_policies: list[_Policy | None] = []
-"""One for each open guard, innermost last."""
+_policy: ContextVar[_Policy | None] = ContextVar("policy")
+"""That of this thread's innermost guard."""
 
 
 def _cast_inputs(call: Call, proceed: Callable[[Call], Any]) -> Any:
-    policy, op_type = _policies[-1], call.definition.type
+    policy, op_type = _policy.get(), call.definition.type
     in_place = any(target is not None for slot, target in call.outputs.items() if not stays_wide(op_type, slot))
     if policy is None or op_type == "cast" or (in_place and op_type not in policy.lists.white_list):
         return proceed(call)
@@ -70,13 +71,13 @@ def auto_cast(
     if enable and not mode.eager:
         raise AssertionError("auto_cast works in dygraph mode only: for a Program, use paddle.static.amp.decorate")
     lists = AutoMixedPrecisionLists(custom_white_list, custom_black_list)
-    policy = _Policy(level, low_type(dtype), lists, use_promote and dialect.current().name == "2.6")
-    with contextlib.nullcontext() if _policies else intercepting(_cast_inputs):
-        _policies.append(policy if enable and level != "O0" else None)
+    policy = _Policy(level, low_type(dtype), lists, use_promote and dialect.current().amp_promotes)
+    with contextlib.nullcontext() if _cast_inputs in mode.interceptors else intercepting(_cast_inputs):
+        token = _policy.set(policy if enable and level != "O0" else None)
         try:
             yield
         finally:
-            _policies.pop()
+            _policy.reset(token)
 
 
 def _listed(given: Any, what: str, fits: Callable[[Any], bool]) -> list[Any]:

@@ -9,9 +9,10 @@ from fluid_on_torch import layers
 from fluid_on_torch.contrib.mixed_precision import casting
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type
 from fluid_on_torch.contrib.mixed_precision.scaling import check_finite_and_unscale, update_loss_scaling
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import default_main_program, emit, program_guard, unique_name
-from fluid_on_torch.optimizer.base import Pairs, is_first_dialect, static_only
+from fluid_on_torch.optimizer.base import Pairs, static_only
 
 __all__ = ["decorate"]
 
@@ -99,7 +100,7 @@ class OptimizerWithMixedPrecision:
             loss = layers.cast(loss, "float32") if loss.dtype == self._low_type else loss
             self._scaled_loss = loss * scale if self._scales else loss
             pairs = self._optimizer.backward(self._scaled_loss, startup_program, parameter_list, no_grad_set, callbacks)
-            if self._scales and pairs and is_first_dialect():
+            if self._scales and pairs and dialect.current().amp_unscales_in_backward:
                 with program._optimized_guard([]):
                     grads = emit("check_finite_and_unscale", X=[g for _, g in pairs], Scale=scale, count=len(pairs))
                 pairs = [(param, grad) for (param, _), grad in zip(pairs, grads)]
@@ -108,10 +109,10 @@ class OptimizerWithMixedPrecision:
     def _find_overflow(self, grads: list[Any]) -> Any:
         """Unscale the gradients if that is still to do, zero them after an overflow, and move the scale."""
         scaling, scale = self._scaling, self.get_loss_scaling()
-        divisor = layers.fill_constant([1], VarType.FP32, 1.0) if is_first_dialect() else scale
+        divisor = layers.fill_constant([1], VarType.FP32, 1.0) if dialect.current().amp_unscales_in_backward else scale
         _, found = check_finite_and_unscale(grads, divisor, name="find_infinite_scale")
         good, bad = _counter("num_good_steps", 0, "int32"), _counter("num_bad_steps", 0, "int32")
-        extra = int(is_first_dialect())  # 1.8 acts one step after a run has reached its length.
+        extra = int(dialect.current().amp_scale_moves_late)  # 1.8 acts one step after a run has reached its length.
         runs = scaling.incr_every_n_steps + extra, scaling.decr_every_n_nan_or_inf + extra
         ratios = (scaling if scaling.dynamic else Scaling())[-2:]
         update_loss_scaling(grads, found, scale, good, bad, *runs, *ratios, stop_update=not scaling.dynamic)

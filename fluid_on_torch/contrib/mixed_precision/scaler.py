@@ -13,7 +13,6 @@ from fluid_on_torch.framework import VarBase, mode
 from fluid_on_torch.framework.eager import wrap
 from fluid_on_torch.ops.optim.loss_scaling import unscale
 
-_IS_2_6 = dialect.current().name == "2.6"
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf", "use_dynamic_loss_scaling")
 _SAVED = (*_SETTINGS, "incr_count", "decr_count")
 
@@ -157,14 +156,18 @@ class GradScaler(AmpScaler):
     def __init__(
         self,
         enable: bool = True,
-        init_loss_scaling: float = 2.0**16 if _IS_2_6 else 2.0**15,
+        init_loss_scaling: float | None = None,
         incr_ratio: float = 2.0,
         decr_ratio: float = 0.5,
-        incr_every_n_steps: int = 2000 if _IS_2_6 else 1000,
-        decr_every_n_nan_or_inf: int = 1 if _IS_2_6 else 2,
+        incr_every_n_steps: int | None = None,
+        decr_every_n_nan_or_inf: int | None = None,
         use_dynamic_loss_scaling: bool = True,
     ) -> None:
-        runs = incr_every_n_steps, decr_every_n_nan_or_inf
+        given = init_loss_scaling, incr_every_n_steps, decr_every_n_nan_or_inf
+        chosen: list[Any] = [
+            usual if x is None else x for x, usual in zip(given, dialect.current().grad_scaler_defaults)
+        ]
+        init_loss_scaling, runs = chosen[0], (chosen[1], chosen[2])
         super().__init__(enable, init_loss_scaling, incr_ratio, decr_ratio, *runs, use_dynamic_loss_scaling)
 
     unscale_, update = AmpScaler._unscale, AmpScaler._update

@@ -9,12 +9,12 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fluid_on_torch.core.names import EMPTY
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.framework import Operator, Program, Variable, program_guard
 from fluid_on_torch.framework.backward.grad_ops import is_grad_op
 from fluid_on_torch.framework.graph import IrGraph
-from fluid_on_torch.framework.ir.variable import EMPTY
 from fluid_on_torch.io import files
 from fluid_on_torch.io.feeder import DataFeeder
 from fluid_on_torch.runtime.executor import Executor

@@ -119,8 +119,7 @@ class StaticFunction:
         if not translator.enable_declarative:
             return self.dygraph_function(*args, **kwargs)
         if not mode.eager:
-            with tracing.without_values():
-                return self.dygraph_function(*args, **kwargs)
+            return tracing.call_without_values(self.dygraph_function, args, kwargs)
         args, kwargs = tuple(_map(_as_tensor, x) for x in args), {key: _map(_as_tensor, x) for key, x in kwargs.items()}
         specs = [_map(tracing.spec_of, x) for x in args], {key: _map(tracing.spec_of, x) for key, x in kwargs.items()}
         result = self.dygraph_function(*args, **kwargs)
@@ -176,8 +175,7 @@ def dygraph_to_static_func(func: Callable[..., Any]) -> Callable[..., Any]:
     def building(*args: Any, **kwargs: Any) -> Any:
         if mode.eager:
             return func(*args, **kwargs)
-        with tracing.without_values():
-            return func(*args, **kwargs)
+        return tracing.call_without_values(func, args, kwargs)
 
     return building
 

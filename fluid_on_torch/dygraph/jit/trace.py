@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,10 @@ from fluid_on_torch.core.errors import UnsupportedError, format_origin, user_ori
 from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.framework import Program, Value, VarBase, Variable, eager, emit, mode, program_guard, unique_name
 from fluid_on_torch.framework.eager.codegen import listed
+from fluid_on_torch.framework.ir.variable import TracedVariable
 from fluid_on_torch.io.files import models
 from fluid_on_torch.layers.utils import flatten, map_structure
 from fluid_on_torch.runtime.executor import Executor
-
-_READERS = ("__bool__", "__int__", "__float__", "__index__", "numpy")
-"""The methods by which Python gets at a tensor's value."""
 
 
 class InputSpec:
@@ -105,19 +102,6 @@ def scope_with(tensors: Sequence[VarBase]) -> Scope:
     return scope
 
 
-@contextlib.contextmanager
-def _overriding(owner: type, methods: Mapping[str, Any]) -> Iterator[None]:
-    """Other methods for the length of a trace, so that untraced code pays for no check."""
-    before = {name: vars(owner).get(name) for name in methods}
-    for name, method in methods.items():
-        setattr(owner, name, method)
-    try:
-        yield
-    finally:
-        for name, method in before.items():
-            delattr(owner, name) if method is None else setattr(owner, name, method)
-
-
 def _value_is_read() -> str:
     return (
         "this code can't be saved, since it reads a tensor's value and a saved model holds only ops. "
@@ -161,13 +145,9 @@ class _Recorder:
             self.dependent.update(x.name for given in outputs.values() for x in given)
         return written
 
-    def watch(self, method: Callable[[VarBase], Any]) -> Callable[[VarBase], Any]:
-        def read(tensor: VarBase) -> Any:
-            if self.find(tensor).name in self.dependent:
-                self.trace.fault = self.trace.fault or _value_is_read()
-            return method(tensor)
-
-        return read
+    def value_is_read(self, tensor: VarBase) -> None:
+        if self.find(tensor).name in self.dependent:
+            self.trace.fault = self.trace.fault or _value_is_read()
 
 
 def _detach(value: Value) -> Any:
@@ -183,8 +163,7 @@ def record(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Tr
             raise ValueError("one tensor is given as two inputs, so the trace can't tell them apart: pass a copy")
         trace.inputs.append(recorder.declare(tensor, f"feed_{len(trace.inputs)}"))
         recorder.dependent.add(trace.inputs[-1].name)
-    methods = {name: recorder.watch(getattr(VarBase, name)) for name in _READERS} | {"detach": _detach}
-    with eager.intercepting(recorder), _overriding(VarBase, methods):
+    with eager.intercepting(recorder), mode.own(tracer=recorder):
         result = function(*inputs)
         for output in flatten(result):
             if not isinstance(output, VarBase):
@@ -196,30 +175,27 @@ def record(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Tr
     return result, trace
 
 
-def _refuse(variable: Variable) -> Any:
-    raise UnsupportedError(_value_is_read())
+class _WithoutValues:
+    """The tracer while dygraph code builds a Program. The values of eager tensors are constants of that Program."""
 
-
-def _truth(variable: Variable) -> bool:
-    # Our own code, like Paddle's, writes `if variable` to ask whether there is one.
-    return sys._getframe(1).f_globals.get("__name__", "").startswith("fluid_on_torch.") or _refuse(variable)
-
-
-def _length(variable: Variable) -> int:
-    return variable.shape[0] if variable.shape[0] >= 0 else _refuse(variable)
-
-
-_WITHOUT_VALUES = dict.fromkeys(_READERS, _refuse) | {
-    "__bool__": _truth,
-    "__len__": _length,
-    "__iter__": lambda variable: (variable[index] for index in range(_length(variable))),
-    "detach": _detach,
-}
+    def value_is_read(self, tensor: Value) -> None:
+        if not isinstance(tensor, VarBase):
+            raise UnsupportedError(_value_is_read())
 
 
 def without_values() -> contextlib.AbstractContextManager[None]:
     """While dygraph code builds a Program, refuse what needs a value, where a Variable would just be true."""
-    return _overriding(Variable, _WITHOUT_VALUES)
+    return mode.own(tracer=_WithoutValues())
+
+
+def call_without_values(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Call dygraph code on the variables of the Program that is being built."""
+
+    def traced(value: Any) -> Any:
+        return TracedVariable.of(value) if type(value) is Variable else value
+
+    with without_values():
+        return function(*map(traced, arguments), **{key: traced(value) for key, value in keywords.items()})
 
 
 def build(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Trace:
@@ -231,7 +207,7 @@ def build(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapp
         if not isinstance(spec, InputSpec):
             return spec
         name = spec.name or f"feed_{len(trace.inputs)}"
-        trace.inputs.append(Variable(block, name=name, shape=spec.shape, dtype=spec.dtype, is_data=True))
+        trace.inputs.append(TracedVariable(block, name=name, shape=spec.shape, dtype=spec.dtype, is_data=True))
         return trace.inputs[-1]
 
     # The counters go on from where they are, so that no new variable has the name of a weight.

@@ -15,7 +15,7 @@ from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import ParamBase, Program, VarBase, mode, unique_name
-from fluid_on_torch.framework.eager import interceptors, recording
+from fluid_on_torch.framework.eager import recording
 from fluid_on_torch.framework.eager.codegen import finish, listed
 from fluid_on_torch.io.files import models
 from fluid_on_torch.runtime.executor import Executor
@@ -43,7 +43,7 @@ def _lower(program: Program, span: tuple[int, int], outputs: Sequence[str], is_t
 
 
 def _call(body: lowering.Body, given: Mapping[str, VarBase], outputs: Sequence[str]) -> list[Any]:
-    if interceptors:
+    if mode.interceptors:
         raise UnsupportedError("a loaded model runs as a whole, so it can't be traced or autocast op by op")
     with torch.set_grad_enabled(recording()):
         found = body({name: Ragged(tensor._data, tensor._lod) for name, tensor in given.items()}, Scope())

@@ -8,7 +8,7 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value, check_variable_and_dtype, emit, mode
 from fluid_on_torch.framework.checks import FLOATS
-from fluid_on_torch.layers.layer_helper import activate
+from fluid_on_torch.framework.tensor.operands import activate
 
 WIDE_FLOATS = ("float32", "float64")
 

@@ -8,7 +8,7 @@ from typing import Any
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import OpLayer
-from fluid_on_torch.framework import Value, check_type, eager, emit, mode
+from fluid_on_torch.framework import Value, check_type, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, check_choice
 from fluid_on_torch.layers.initializers import Normal
 from fluid_on_torch.layers.nn.conv_args import LAYOUTS, Sizes, check_use_cudnn
@@ -85,7 +85,7 @@ class Conv2D(_Convolution):
 
     def forward(self, input: Value) -> Value:
         # The kernel adds the bias for free, but a Program must keep it apart: Paddle's CPU kernel ignores that slot.
-        if mode.eager and not eager.interceptors:
+        if mode.eager and not mode.interceptors:
             return self._finish(self._convolve(input, self.bias))
         return super().forward(input)
 
@@ -176,7 +176,7 @@ class Pool2D(OpLayer):
         self._pool_padding = convert_to_list(pool_padding, 2, "Pool2D: pool_padding")
         self._pool_type, self._global_pooling, self._ceil_mode = pool_type.lower(), global_pooling, ceil_mode
         self._exclusive, self._data_format, self._use_cudnn = exclusive, data_format.upper(), use_cudnn
-        self._clip_divisor = not dialect.is_1x()
+        self._clip_divisor = dialect.current().pool_clips_divisor
 
     def forward(self, input: Value) -> Value:
         self._check(input, ("int8", "uint8", *FLOATS))

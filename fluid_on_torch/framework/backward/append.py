@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.core.names import EMPTY, GRAD
 from fluid_on_torch.framework import unique_name
 from fluid_on_torch.framework.backward.grad_ops import ForwardOps, has_sparse_gradient, named_by_grad_op, results
 from fluid_on_torch.framework.backward.recompute import recompute_between
@@ -15,7 +16,7 @@ from fluid_on_torch.framework.checks import check_type
 from fluid_on_torch.framework.ir import labels
 from fluid_on_torch.framework.ir.block import Block
 from fluid_on_torch.framework.ir.operator import Operator, OpRole, Slots
-from fluid_on_torch.framework.ir.variable import EMPTY, GRAD, Parameter, Variable
+from fluid_on_torch.framework.ir.variable import Parameter, Variable
 from fluid_on_torch.ops.schema.attributes import AttrType
 from fluid_on_torch.ops.schema.registry import GRAD_SUFFIX
 
@@ -113,7 +114,7 @@ class _Sweep:
         if len(parts) > 1:
             self.plan.append((None, {"X": [part.name for part in parts]}, {"Out": [_Part(total)]}))
         known = self.block._find_var_recursive(total)
-        self.variables[name] = known or self.declare(name, total, all(part.sparse for part in parts))
+        self.variables[name] = self.declare(name, total, all(part.sparse for part in parts)) if known is None else known
         return total
 
     def differentiate(self, op: Operator) -> None:
@@ -241,7 +242,7 @@ def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_s
     """The gradient of the sum of `targets`, weighted by `target_gradients`, for each input; None if it has none."""
     targets, inputs = _listed(targets), _listed(inputs)
     weights = _listed(target_gradients) or [None] * len(targets)
-    for variable in (*targets, *inputs, *filter(None, weights)):
+    for variable in (*targets, *inputs, *(weight for weight in weights if weight is not None)):
         check_type(variable, "each target, input and target gradient", Variable, "gradients")
         if variable.block.program is not targets[0].block.program:
             raise ValueError(f"gradients: {variable.name} belongs to another Program than {targets[0].name}")

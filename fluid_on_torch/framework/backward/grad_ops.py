@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from fluid_on_torch.core.names import GRAD
 from fluid_on_torch.framework.ir.operator import Operator, Slots
-from fluid_on_torch.framework.ir.variable import GRAD
 from fluid_on_torch.ops.schema.registry import GRAD_SUFFIX
 
 READS, WRITES = "Reads", "Writes"

@@ -8,7 +8,7 @@ An op's output has a gradient              yes         yes         only after `r
 `stop_gradient` set after a tensor's use   zeros       zeros       only affects later uses
 =========================================  ==========  ==========  =============================
 
-torch knows nothing of a VarBase, so a Port on its tensor hands the gradient over. A leaf has one from the start. An
+torch knows nothing of a VarBase, so a GradHook on its tensor hands the gradient over. A leaf has one from the start. An
 op's output gets one only if the script still holds it at a `backward`, which few are.
 """
 
@@ -42,13 +42,8 @@ watchers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _engine = torch.autograd.Variable._execution_engine.run_backward
 
 
-def legacy_rules() -> bool:
-    """Whether the last two rules are those of 1.8."""
-    return dialect.current().name != "2.6"
-
-
 def _retains_all() -> bool:
-    return legacy_rules() or FLAGS["FLAGS_retain_grad_for_all_tensor"]
+    return dialect.current().retains_all_gradients or FLAGS["FLAGS_retain_grad_for_all_tensor"]
 
 
 def as_value(gradient: Tensor) -> Any:
@@ -58,14 +53,14 @@ def as_value(gradient: Tensor) -> Any:
     return gradient
 
 
-class Port:
+class GradHook:
     """The hook on a torch tensor that serves its VarBase. It lives as long as the tensor's part of the graph."""
 
-    __slots__ = ("owner", "stand_in")
+    __slots__ = ("detached", "owner")
 
     def __init__(self, owner: VarBase, tensor: Tensor) -> None:
         self.owner = weakref.ref(owner)
-        self.stand_in: Tensor | None = None
+        self.detached: Tensor | None = None
         """While the gradient is stopped, the detached tensor that later ops get."""
         if tensor.grad_fn is None:
             tensor.register_post_accumulate_grad_hook(self._at_leaf)
@@ -74,24 +69,27 @@ class Port:
 
     def _listener(self) -> VarBase | None:
         owner = self.owner() if _collecting else None
-        return owner if owner is not None and owner._port is self else None
+        return owner if owner is not None and owner._hook is self else None
 
     def _at_leaf(self, tensor: Tensor) -> None:
         if (owner := self._listener()) is not None and (gradient := tensor.grad) is not None:
             tensor.grad = None
-            if self.stand_in is None or not legacy_rules():
+            if self.detached is None or not dialect.current().late_stop_gradient_cuts:
                 owner._receive(as_value(gradient), dialect.current().accumulates_gradients)
             elif owner._grad is None:
-                owner._receive(torch.zeros_like(self.stand_in), False)
+                owner._receive(torch.zeros_like(self.detached), False)
 
     def _on_the_way(self, gradient: Tensor | None) -> Tensor | None:
-        cut = self.stand_in is not None and gradient is not None and legacy_rules()
+        cut = self.detached is not None and gradient is not None and dialect.current().late_stop_gradient_cuts
         zeros = torch.zeros_like(gradient) if cut else None  # type: ignore[arg-type]
         if (owner := self._listener()) is not None and (owner._retains or _retains_all()):
             # None arrives for an output that nothing used, beside one that was used.
             found = zeros if cut else torch.zeros_like(owner._data) if gradient is None else as_value(gradient)
             owner._receive(found, False)
         return zeros
+
+
+Port = GradHook  # Its name in an earlier release.
 
 
 def sweep() -> None:
@@ -108,6 +106,11 @@ def _run(roots: Sequence[Tensor], seeds: Sequence[Tensor], keep: bool, again: bo
     try:
         return _engine(tuple(roots), tuple(seeds), keep, again, tuple(inputs), True, not inputs)
     except RuntimeError as error:
+        if "modified by an inplace operation" in str(error):
+            raise RuntimeError(
+                "a tensor that the gradient needs was changed in place after its use: "
+                f"change a clone() of it instead, or change it after backward(). {str(error).partition(' Hint')[0]}"
+            ) from None
         if "a second time" not in str(error):
             raise
         raise InvalidArgumentError(
@@ -132,11 +135,13 @@ def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_
     global _collecting
     pairs = []
     for loss, seed in zip(losses, seeds):
-        root = loss._tracked if legacy_rules() and loss._is_cut() else loss._value()
-        if root.requires_grad and not (legacy_rules() and (root.grad_fn is None or loss._spent is root)):
+        root = loss._tracked if dialect.current().late_stop_gradient_cuts and loss._is_cut() else loss._value()
+        if root.requires_grad and not (
+            dialect.current().backward_skips_leaves and (root.grad_fn is None or loss._differentiated is root)
+        ):
             pairs.append((root, _seed(root, seed)))
             if not retain_graph:
-                loss._spent = root  # Paddle ignores another backward from here.
+                loss._differentiated = root  # Paddle ignores another backward from here.
     for reference in _survivors + recent if _retains_all() else ():
         if (output := reference()) is not None:
             output._connect()

@@ -12,6 +12,7 @@ Reading the OpDef on every call would cost more than a small kernel does. For `r
 from __future__ import annotations
 
 import functools
+import linecache
 import re
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -20,17 +21,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import dialect
+from fluid_on_torch.core.dialect import Dialect
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.values import LoD, Ragged, describe, joined_lod, map_tensors
-from fluid_on_torch.framework import mode
-from fluid_on_torch.framework.eager import autograd
-from fluid_on_torch.framework.eager.tensor import VarBase, wrap
+from fluid_on_torch.framework.dispatch import mode
+from fluid_on_torch.framework.eager import aliasing, autograd
+from fluid_on_torch.framework.eager.tensor import VarBase, output, wrap
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.schema.attributes import AttrType, coerce
 from fluid_on_torch.ops.schema.registry import REQUIRED, OpDef, Slot
 from fluid_on_torch.ops.utils.conv_geometry import CONVOLUTIONS, channels_last
 
-_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 _TAKEN_BY_EMIT = ("name", "layer", "outputs", "into", "count", "stop_gradient")
 _CONVERSIONS = {
     AttrType.INT: "{0} if _type({0}) is _int",
@@ -118,26 +120,28 @@ def _failure(definition: OpDef, error: Exception, inputs: Sequence[Any]) -> Exce
 
 
 def finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | None:
-    """An output, with all the care that the written-out path skips when it sees no need."""
-    if isinstance(value, Tensor):
-        for given in inputs:
-            if given is None:
-                continue
-            data = given._data
-            if given._shared and isinstance(data, Tensor) and _is_alias_of(value, data):
-                value = value.clone()  # It must not follow a later update of the input.
+    """An output as an eager tensor, copied if a write to it or to an input could show in the other."""
+    if not isinstance(value, Tensor):
+        return None if value is None else wrap(value, lod)
+    writable = dialect.current().shares_memory
+    for given in inputs:
+        if given is not None and isinstance(data := given._data, Tensor):
+            if (writable or given._shared) and aliasing.is_alias_of(value, data):
+                value = aliasing.contiguous_copy(value) if writable else value.clone()
             elif value is data:
                 value = value.view_as(value)  # Each VarBase has a place of its own in the graph.
-        if value.requires_grad and not torch.is_grad_enabled():
-            value = value.detach()
-    elif value is None:
-        return None
-    output = wrap(value, lod)
-    if isinstance(value, Tensor) and value.requires_grad:
-        autograd.recent.append(weakref.ref(output))
-        if len(autograd.recent) > autograd.SWEEP_EVERY:
-            autograd.sweep()
-    return output
+    if writable and value._is_view() and not value.is_contiguous():
+        value = aliasing.contiguous_copy(value)  # `_reserve` can give a new layout only to what is no torch view.
+    return output(value, lod)
+
+
+def _finish_view(value: Tensor, lod: LoD, source: VarBase, several: bool = False) -> VarBase:
+    """The output of an op that is a view in this dialect."""
+    if not aliasing.is_alias_of(value, source._data):  # The source has gaps, and Paddle copies too.
+        return output(value, lod)
+    if several:  # torch refuses to use one of several views after a write to another.
+        return source._view(aliasing.alias(value), lod)
+    return source._view(value.view_as(value) if value is source._data else value, lod)
 
 
 def _lod_if_rows_kept(lod: LoD, value: Any) -> LoD:
@@ -163,6 +167,7 @@ _HELPERS = {
     "_check_others": _check_others,
     "_failure": _failure,
     "_finish": finish,
+    "_finish_view": _finish_view,
     "_lod_if_rows_kept": _lod_if_rows_kept,
     "_joined_lod": joined_lod,
     # An attribute may have the name of a builtin.
@@ -201,7 +206,7 @@ def _local(slot: str) -> str:
     return "_" + re.sub(r"\W", "_", slot)
 
 
-def _output(definition: OpDef, name: str) -> list[str]:
+def _output(definition: OpDef, name: str, rules: Dialect) -> list[str]:
     """The lines that turn the kernel's `_<name>` into `_<name>_out`."""
     if name not in definition.outputs:
         return [f"{_local(name)}_out = _VarBase()"]
@@ -222,6 +227,11 @@ def _output(definition: OpDef, name: str) -> list[str]:
                 f"if _lod and not axis and AxisTensor is None: _lod = _joined_lod([_x._lod for _x in {given.name}])"
             )
         lod = f"_lod and _lod_if_rows_kept(_lod, {'_item' if slot.many else value})" if source.if_rows_kept else "_lod"
+    if definition.type in rules.view_ops:
+        viewed = definition.view_of[0]
+        if slot.many:
+            return [*lines, f"{out} = [_finish_view(_item, {lod}, {viewed}, True) for _item in {value}]"]
+        return [*lines, f"{out} = _finish_view({f'*{value}' if slot.ragged else f'{value}, {lod}'}, {viewed})"]
     if slot.many:
         item = "*_item" if slot.ragged else f"_item, {lod}"
         return [
@@ -232,11 +242,15 @@ def _output(definition: OpDef, name: str) -> list[str]:
     if slot.ragged:
         return [f"{out} = None if {value} is None else _finish(*{value}, {inputs})"]
     careful = f"{out} = _finish({value}, {lod}, {inputs})"
-    if any(given.many for given in slots):
+    if any(given.many for given in slots) or (rules.shares_memory and definition.view_of):
         return [*lines, careful]
     doubts = [f"_type({value}) is not _Tensor", *["_lod"] * bool(source)]
+    if rules.shares_memory:
+        doubts.append(f"{value}._is_view()")
     for given in slots:
         doubt = f"({value} is {given.name}._data or {given.name}._shared)"
+        if rules.shares_memory:
+            doubt = f"{value} is {given.name}._data"
         doubts.append(f"{given.name} is not None and {doubt}" if given.optional else doubt)
     return [
         *lines,
@@ -252,8 +266,11 @@ def _output(definition: OpDef, name: str) -> list[str]:
     ]
 
 
-def write_caller(definition: OpDef, outputs: str | tuple[str, ...] | None) -> Callable[..., Any]:
+def write_caller(
+    definition: OpDef, outputs: str | tuple[str, ...] | None, rules: Dialect | None = None
+) -> Callable[..., Any]:
     """A function from `emit`'s arguments to new eager tensors: a tuple of them if `outputs` is one."""
+    rules = rules or dialect.current()
     if definition.open_schema or not all(map(str.isidentifier, definition.inputs)):
         raise op_failure(definition.type, NotImplementedError("this op needs a static Program"), [], ())
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
@@ -267,14 +284,17 @@ def write_caller(definition: OpDef, outputs: str | tuple[str, ...] | None) -> Ca
     body = [
         "if _others: _check_others(_definition, _others)",
         *(check for check, _ in operands),
+        *([f"{definition.view_of[0]}._reserve()"] if definition.type in rules.view_ops else []),
         "try:",
         f"    {', '.join(map(_local, definition.outputs)) or '_'} = _kernel({', '.join(arguments)})",
         "except Exception as _error:",
         f"    raise _failure(_definition, _error, [{', '.join(definition.inputs)}]) from _error",
-        *(line for name in asked for line in _output(definition, name)),
+        *(line for name in asked for line in _output(definition, name, rules)),
         f"return ({results})" if isinstance(outputs, tuple) else f"return {results[:-2]}",
     ]
     source = f"def call({''.join(f'{name}=None, ' for name in parameters)}**_others):\n    " + "\n    ".join(body)
     namespace = _HELPERS | constants
-    exec(compile(source, f"<eager {definition.type}>", "exec"), namespace)
+    file = f"<eager {definition.type} for {', '.join(asked)} in {rules.name}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # For tracebacks.
+    exec(compile(source, file, "exec"), namespace)
     return namespace["call"]  # type: ignore[return-value]

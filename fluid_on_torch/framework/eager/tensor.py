@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import sys
+import warnings
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,9 +20,12 @@ from fluid_on_torch.core.errors import EnforceNotMet, InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
 from fluid_on_torch.core.values import LoD, SparseRows, describe, map_tensors
-from fluid_on_torch.framework import mode, unique_name
-from fluid_on_torch.framework.eager import autograd
-from fluid_on_torch.framework.eager.autograd import Port
+from fluid_on_torch.framework import unique_name
+from fluid_on_torch.framework.defaults import default_main_program
+from fluid_on_torch.framework.dispatch import emit, mode
+from fluid_on_torch.framework.eager import aliasing, autograd, indexing
+from fluid_on_torch.framework.eager.autograd import GradHook
+from fluid_on_torch.framework.eager.methods import EagerMethods
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.math.sum import add_all
 
@@ -33,7 +39,7 @@ def _alike(old: Any, new: Any) -> bool:
     return both and old.shape == new.shape and old.dtype == new.dtype and old.device == new.device
 
 
-class VarBase(Value):
+class VarBase(EagerMethods):
     """A value that exists now. `_data` is a torch tensor, SparseRows, or None until an op fills it.
 
     `VarBase(array)` copies an array unless `zero_copy` is set, `VarBase(torch_tensor)` shares the tensor and its graph,
@@ -50,15 +56,17 @@ class VarBase(Value):
     _declared: tuple[Sequence[int], VarType, VarType] = ((), VarType.FP32, VarType.LOD_TENSOR)
     _persistable = False
     _shared = False
-    """Whether its memory may be written in place. No op's output is then a view of it."""
+    """Whether others may see its memory, which is therefore written in place. In 1.8 no output is a view of it."""
+    _write_back: Callable[[], None] | None = None
+    """For `x[::-1]`, which torch can only copy, and for its views: what takes a write on to `x`."""
     _stop: bool | None = None
     """What the script set `stop_gradient` to, if it did."""
-    _port: Port | None = None
+    _hook: GradHook | None = None
     _tracked: Any = None
-    """The tensor that `_port` is on."""
+    """The tensor that `_hook` is on."""
     _grad: Gradient | None = None
     _retains = False
-    _spent: Tensor | None = None
+    _differentiated: Tensor | None = None
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self._data = None
@@ -98,7 +106,7 @@ class VarBase(Value):
     @property
     def name(self) -> str:
         if not self._name:
-            self._name = unique_name.generate("generated_var" if dialect.is_1x() else "generated_tensor")
+            self._name = unique_name.generate(dialect.current().eager_name_prefix)
         return self._name
 
     @name.setter
@@ -139,8 +147,6 @@ class VarBase(Value):
 
     @property
     def block(self) -> Any:
-        from fluid_on_torch.framework.ir.defaults import default_main_program
-
         return default_main_program().global_block()
 
     @property
@@ -162,10 +168,23 @@ class VarBase(Value):
         return self._data.value if isinstance(self._data, SparseRows) else self._data
 
     def _reserve(self) -> None:
-        """Move to memory of its own, which may from now on be written in place."""
-        if not self._shared and isinstance(self._data, Tensor):
-            self._swap(_copy(self._data))
+        """Get ready to share its memory, or to have it written in place."""
+        data = self._data
+        # With 2.x's rules it has memory of its own already. Views need Paddle's layout, where a reshape is free.
+        is_ready = (
+            self._shared or not isinstance(data, Tensor) or (dialect.current().shares_memory and data.is_contiguous())
+        )
+        if not is_ready:
+            self._swap(_copy(data))
         self._shared = True
+
+    def _view(self, data: Tensor, lod: LoD = ()) -> VarBase:
+        """A tensor that shares this one's memory, which `_reserve` has made ready."""
+        view = output(data, lod)
+        view._shared = True
+        if self._write_back is not None:
+            view._write_back = self._write_back
+        return view
 
     def _swap(self, tensor: Tensor) -> None:
         """Take other memory, and keep the place in the graph."""
@@ -179,10 +198,12 @@ class VarBase(Value):
     def _assign(self, value: Any) -> None:
         """Take an op's result. A persistable tensor is written in place, and a leaf stays one."""
         old = self._data
-        if not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
+        if self._shared and not self._persistable and dialect.current().shares_memory and _alike(old, value):
+            self._write(lambda target: target.copy_(aliasing.apart_from(value, old)), keeps_history=False)
+        elif not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
             self._data = value.clone() if self._shared and isinstance(value, Tensor) else value
-            self._port = self._tracked = None
-            if autograd.legacy_rules() and isinstance(value, Tensor):
+            self._hook = self._tracked = None
+            if dialect.current().retains_all_gradients and isinstance(value, Tensor):
                 self._connect()
         elif self._persistable and _alike(old, value):
             # Through `data`, since Paddle lets a weight change between a forward pass and its backward pass.
@@ -192,8 +213,52 @@ class VarBase(Value):
         else:
             self._rebind(_copy(value) if self._shared else value.detach())
 
+    def _write(self, write: Callable[[Tensor], Any], keeps_history: bool) -> None:
+        """Let `write` change the memory in place. If that is recorded, this tensor's history goes on from there."""
+        self._reserve()
+        target = aliasing.alias(self._data) if keeps_history else self._data.detach()
+        write(target)
+        if target.requires_grad and not self.is_parameter:
+            self._data, self._stop, self._hook, self._tracked = target, None, None, None
+            _watch(self)
+        if self._write_back is not None:
+            self._write_back()
+
+    @contextlib.contextmanager
+    def _changing_in_place(self, function: str, allowed_without_grad: bool = False) -> Iterator[None]:
+        """Around an in-place function. It refuses a leaf that needs a gradient, and counts a new version."""
+        rules = dialect.current()
+        if self._value().requires_grad and self.is_leaf and rules.shares_memory:
+            allowed = allowed_without_grad or rules.no_grad_allows_leaf_writes
+            if not allowed or torch.is_grad_enabled():
+                advice = (
+                    "use no_grad" if allowed else f"Paddle {rules.name} refuses this under no_grad too; use set_value"
+                )
+                raise ValueError(f"{function} can't change {self.name}, a leaf that needs a gradient: {advice}")
+        version = self._value()._version
+        yield
+        if rules.shares_memory and self._value()._version == version:
+            torch.autograd.graph.increment_version(self._value())
+
+    def _take(self, result: VarBase) -> None:
+        """Become the result of an in-place function."""
+        old, new = self._data, result._data
+        if not result.stop_gradient:
+            self._stop = None
+        if mode.tracer is not None:  # It must see that this tensor is now the result.
+            emit("assign", X=result, into={"Out": self})
+        elif not dialect.current().shares_memory or not isinstance(old, Tensor):
+            self._assign(new)
+        elif _alike(old, new):
+            self._write(lambda target: target.copy_(aliasing.apart_from(new, old)), keeps_history=False)
+        elif new.requires_grad:
+            self._data, self._hook, self._tracked = new, None, None
+        else:
+            self._stop = self.stop_gradient if self.is_leaf else None
+            self._rebind(new)
+
     def _rebind(self, tensor: Tensor) -> None:
-        self._data, self._port, self._tracked = tensor, None, None
+        self._data, self._hook, self._tracked = tensor, None, None
         if self._stop is False:
             self.stop_gradient = False
 
@@ -207,23 +272,65 @@ class VarBase(Value):
             raise AssertionError(f"set_value takes a NumPy array or an eager tensor, got {type(value).__name__}")
         old, new = self._value(), value._value() if isinstance(value, VarBase) else from_numpy(value)
         self._check_fits(new)
-        if self._persistable:
-            old.data.copy_(new.detach())
+        if self._persistable or (self._shared and dialect.current().shares_memory):
+            old.data.copy_(aliasing.apart_from(new.detach(), old))  # As in Paddle, this is no new version.
+            if self._write_back is not None:
+                self._write_back()
         else:
             self._swap(_copy(new).to(old.device))
 
     def numpy(self) -> np.ndarray:
         """A copy of the values."""
+        if mode.tracer is not None:
+            mode.tracer.value_is_read(self)
         return np.array(to_numpy(self._value()), order="C")
 
     def detach(self) -> VarBase:
-        """The same values, with no gradient. In 1.8 they are a copy, and in 2.x they follow a parameter's updates."""
-        detached = wrap(
-            map_tensors(_copy if dialect.is_1x() and self._shared else Tensor.detach, self._data), self._lod
-        )
-        if self._shared and not dialect.is_1x():
-            detached._shared, detached._persistable = True, self._persistable
+        """The same values, with no gradient. In 2.x they share this tensor's memory, and in 1.8 they don't."""
+        if mode.tracer is not None and mode.eager:
+            return emit("assign", X=self, stop_gradient=True)
+        if not dialect.current().shares_memory or not isinstance(self._data, Tensor):
+            return wrap(map_tensors(_copy if self._shared else Tensor.detach, self._data), self._lod)
+        self._reserve()
+        detached = self._view(self._data.detach(), self._lod)
+        detached._persistable = self._persistable
         return detached
+
+    @property
+    def data(self) -> VarBase:
+        """In 2.6, the tensor itself. Setting it makes this tensor share another's memory and `stop_gradient`."""
+        if dialect.current().has_data_property:
+            return self
+        if "data" not in vars(self):
+            raise AttributeError(f"a tensor has no `data` in Paddle {dialect.current().name}: use detach()")
+        return vars(self)["data"]
+
+    @data.setter
+    def data(self, other: VarBase) -> None:
+        if not dialect.current().has_data_property:
+            warnings.warn(
+                f"as in Paddle {dialect.current().name}, setting `data` changes no value: use set_value", stacklevel=2
+            )
+            vars(self)["data"] = other
+            return
+        if not isinstance(other, VarBase):
+            raise TypeError(f"data must be set to a tensor, got {type(other).__name__}")
+        if self.is_parameter and other.stop_gradient and not self.stop_gradient:
+            warnings.warn(
+                f"as in Paddle, {self.name} takes stop_gradient from its new `data`, and stops learning", stacklevel=2
+            )
+        other._reserve()
+        self._data, self._lod, self._shared, self._stop = other._data, other._lod, True, other._stop
+        self._hook = self._tracked = self._grad = None
+        if other._data.requires_grad and self.is_parameter:
+            self._data = other._data.detach().requires_grad_()
+            self._connect()
+
+    def _from_array(self, array: np.ndarray) -> VarBase:
+        return VarBase(array)
+
+    def _on(self, device: torch.device) -> VarBase:
+        return self if self._value().device == device else output(self._value().to(device), self._lod)
 
     def _copy_to(self, place: Place, blocking: bool = True) -> VarBase:
         return wrap(map_tensors(lambda tensor: _copy(tensor).to(device_of(place)), self._data), self._lod)
@@ -253,13 +360,13 @@ class VarBase(Value):
     # Gradients
 
     def _is_cut(self) -> bool:
-        return self._port is not None and self._port.stand_in is self._data
+        return self._hook is not None and self._hook.detached is self._data
 
     def _connect(self) -> None:
         """See that a gradient which reaches the torch tensor reaches this one."""
         data = self._data
         if data is not self._tracked and isinstance(data, Tensor) and data.requires_grad:
-            self._port, self._tracked = Port(self, data), data
+            self._hook, self._tracked = GradHook(self, data), data
 
     @property
     def stop_gradient(self) -> bool:
@@ -275,9 +382,9 @@ class VarBase(Value):
             return
         if stop:
             self._connect()
-            self._data = self._port.stand_in = data.detach()  # type: ignore[union-attr]
+            self._data = self._hook.detached = data.detach()  # type: ignore[union-attr]
         elif self._is_cut():
-            self._data, self._port.stand_in = self._tracked, None  # type: ignore[union-attr]
+            self._data, self._hook.detached = self._tracked, None  # type: ignore[union-attr]
         elif data.is_floating_point() or data.is_complex():
             self._data = data.detach().requires_grad_()
             self._connect()
@@ -288,6 +395,9 @@ class VarBase(Value):
 
     def _receive(self, gradient: Any, add: bool) -> None:
         holder = self._grad
+        if holder is not None and holder._shared and _alike(holder._data, gradient):
+            holder._data.detach().add_(gradient) if add else holder._data.detach().copy_(gradient)
+            return
         if holder is None:
             holder = self._grad = Gradient()
             holder._name = self._name and self._name + "@GRAD"
@@ -296,7 +406,7 @@ class VarBase(Value):
         holder._data = gradient
 
     def _grad_ivar(self) -> VarBase | None:
-        """The gradient, or None if none has arrived. Its memory may be another's: replace it, never write to it."""
+        """The gradient, or None if none has arrived. Until its `_reserve`, its memory may be another's."""
         data = self._data
         if isinstance(data, Tensor) and data.is_leaf and data.grad is not None:  # Left by torch's own backward.
             self._receive(autograd.as_value(data.grad), dialect.current().accumulates_gradients)
@@ -337,7 +447,7 @@ class VarBase(Value):
             changed = None if gradient is None else hook(wrap(gradient.to_dense()))
             return None if changed is None else changed._data
 
-        return self._data.register_hook(call)
+        return HookHandle(self._data.register_hook(call))
 
     def backward(self, backward_strategy: Any = None, retain_graph: bool = False, grad_tensor: Any = None) -> None:
         """Differentiate the sum of this tensor. The first argument is 1.8's strategy, or 2.x's `grad_tensor`."""
@@ -349,10 +459,58 @@ class VarBase(Value):
     # Python's protocols
 
     def _single(self, kind: str) -> Any:
+        if mode.tracer is not None:
+            mode.tracer.value_is_read(self)
         data = self._value()
         if data.numel() != 1:
             raise AssertionError(f"only a tensor with one element can become {kind}, and this is of shape {self.shape}")
         return data.item()
+
+    def __getitem__(self, index: Any) -> Any:
+        rules = dialect.current()
+        if mode.tracer is not None and mode.eager:
+            return super().__getitem__(index)
+        is_view = "slice" in rules.view_ops
+        if is_view:
+            self._reserve()
+        data = self._data
+        found, is_flipped = indexing.read(data, index)
+        if not (found.ndim or rules.zero_dim_scalars):
+            found = found.reshape(1)
+        if not (self._shared or rules.shares_memory):
+            return wrap(found)
+        if rules.shares_memory and not is_view and found.shape == data.shape and indexing.only_slices(index):
+            return self
+        if is_view and is_flipped:
+            flipped = output(found)
+            flipped._shared, flipped._write_back = True, lambda: self._write_flipped(index, found)
+            return flipped
+        if aliasing.is_alias_of(found, data):
+            return self._view(found) if is_view else output(aliasing.contiguous_copy(found))
+        return output(found)
+
+    def _write_flipped(self, index: Any, values: Tensor) -> None:
+        indexing.write(self._data.detach(), index, values.detach())
+        if self._write_back is not None:
+            self._write_back()
+
+    def __setitem__(self, index: Any, other: Any) -> None:
+        if not dialect.current().shares_memory:
+            return self._set_elements(index, other)
+        with self._changing_in_place("an assignment to its elements", allowed_without_grad=True):
+            self._set_elements(index, other)
+
+    def _set_elements(self, index: Any, other: Any) -> None:
+        if mode.tracer is not None and mode.eager:
+            return super().__setitem__(index, other)
+        data = self._data
+        source = other._data.to(data.dtype) if isinstance(other, Value) else data.new_tensor(other)
+        if dialect.current().shares_memory:
+            source = aliasing.apart_from(source, data)
+            self._write(lambda target: indexing.write(target, index, source), keeps_history=True)
+        else:
+            indexing.write(changed := aliasing.contiguous_copy(data), index, source)
+            self._assign(changed)
 
     def __bool__(self) -> bool:
         return self._single("a condition") > 0  # In Paddle a negative number is false.
@@ -379,12 +537,20 @@ class VarBase(Value):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        """NumPy's functions work on the values, and don't call the methods that have their names."""
+        return function(*_as_arrays(arguments), **{key: _as_arrays(item) for key, item in keywords.items()})
+
     def __format__(self, specification: str) -> str:
         return format(self._single("a number"), specification) if specification else str(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """What a copy or a pickle keeps: the values and settings, without the graph and the gradient."""
-        kept = {key: item for key, item in vars(self).items() if key not in ("_port", "_tracked", "_grad", "_spent")}
+        kept = {
+            key: item
+            for key, item in vars(self).items()
+            if key not in ("_hook", "_tracked", "_grad", "_differentiated", "_write_back")
+        }
         return kept | {"_data": map_tensors(_copy, self._data), "_stop": self.stop_gradient}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -402,7 +568,7 @@ class VarBase(Value):
     def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
         if self._data is None:
             return f"name {self.name}, shape: {self.shape}, not inited"
-        if dialect.is_1x():
+        if not dialect.current().prints_as_tensor:
             return f"name {self.name}, dtype: {self.dtype} shape: {self.shape} {LoDTensor.of(self._value(), self._lod)}"
         values = self._value().float() if self.dtype == VarType.BF16 else self._value()
         text = np.array2string(to_numpy(values), sys.maxsize, separator=", ", prefix=" " * 7)
@@ -425,6 +591,42 @@ def wrap(data: Any, lod: LoD = ()) -> VarBase:
     return tensor
 
 
+def _watch(tensor: VarBase) -> None:
+    autograd.recent.append(weakref.ref(tensor))
+    if len(autograd.recent) > autograd.SWEEP_EVERY:
+        autograd.sweep()
+
+
+def output(data: Tensor, lod: LoD = ()) -> VarBase:
+    """An eager tensor around an op's result, which keeps its gradient if the script still holds it at `backward`."""
+    if not data.requires_grad:
+        return wrap(data, lod)
+    if not torch.is_grad_enabled():
+        return wrap(data.detach(), lod)
+    _watch(tensor := wrap(data, lod))
+    return tensor
+
+
+def _as_arrays(nest: Any) -> Any:
+    if isinstance(nest, (list, tuple)):
+        return (tuple if isinstance(nest, tuple) else list)(map(_as_arrays, nest))
+    return nest.numpy() if isinstance(nest, VarBase) else nest
+
+
+class HookHandle:
+    """What `register_hook` gives."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    def remove(self) -> bool:
+        """Take the hook off, and say whether it was still on."""
+        handle, self._handle = self._handle, None
+        if handle is not None:
+            handle.remove()
+        return handle is not None
+
+
 class Gradient(VarBase):
     """A tensor's gradient. Clearing it frees its memory, and the zeros are made only if someone reads them."""
 
@@ -444,12 +646,20 @@ class Gradient(VarBase):
 
     @_data.setter
     def _data(self, data: Any) -> None:
-        self._held, self._cleared = data, False
+        self._held, self._cleared, self._shared = data, False, False
 
     def _is_cleared(self) -> bool:
         return self._cleared
 
+    def _reserve(self) -> None:
+        if not self._shared:  # Autograd hands the same memory to several tensors.
+            self._data = map_tensors(aliasing.contiguous_copy, self._data)
+        self._shared = True
+
     def _clear(self) -> None:
+        if self._shared:
+            self._held.detach().zero_()
+            return
         self._zeros = self._held.shape, self._held.dtype, self._held.device
         self._held, self._cleared = None, True
 
@@ -478,7 +688,12 @@ class ParamBase(VarBase):
     _trainable = True
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, **kwargs: Any) -> None:
-        if shape is None or dtype is None or (dialect.is_1x() and len(shape) == 0) or any(size < 0 for size in shape):
+        if (
+            shape is None
+            or dtype is None
+            or (dialect.current().strict_arguments and len(shape) == 0)
+            or any(size < 0 for size in shape)
+        ):
             raise ValueError(f"a parameter needs a dtype and a fully known shape, got {dtype} and {shape}")
         name = kwargs.get("name") or unique_name.generate("_param_base")
         super().__init__(var_type(dtype), [int(size) for size in shape], name, VarType.LOD_TENSOR, True)
@@ -492,12 +707,12 @@ class ParamBase(VarBase):
     @property
     def trainable(self) -> bool:
         """Whether optimizers update it. In 2.x this is the opposite of `stop_gradient`, and in 1.8 apart from it."""
-        return self._trainable if dialect.is_1x() else not self.stop_gradient
+        return not self.stop_gradient if dialect.current().trainable_is_stop_gradient else self._trainable
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self._trainable = trainable
-        if not dialect.is_1x():
+        if dialect.current().trainable_is_stop_gradient:
             self.stop_gradient = not trainable
 
 

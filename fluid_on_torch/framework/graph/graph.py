@@ -8,13 +8,13 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.names import EMPTY
 from fluid_on_torch.framework.graph.analysis import topology_sort
 from fluid_on_torch.framework.graph.node import CONTROL_PREFIX, Node, link
 from fluid_on_torch.framework.ir.block import Block
 from fluid_on_torch.framework.ir.descs import OpDesc, ProgramDesc, VarDesc
 from fluid_on_torch.framework.ir.operator import Operator
 from fluid_on_torch.framework.ir.program import Program
-from fluid_on_torch.framework.ir.variable import EMPTY
 
 
 class Graph:

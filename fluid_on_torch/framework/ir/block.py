@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from fluid_on_torch.core.names import as_text
-from fluid_on_torch.framework import eager, mode
+from fluid_on_torch.framework import eager
+from fluid_on_torch.framework.dispatch import mode
+from fluid_on_torch.framework.ir.descs import BlockDesc
 from fluid_on_torch.framework.ir.operator import Operator
-from fluid_on_torch.framework.ir.variable import Parameter, Variable
+from fluid_on_torch.framework.ir.text import block_text
+from fluid_on_torch.framework.ir.variable import Parameter, TracedVariable, Variable
 
 if TYPE_CHECKING:
     from fluid_on_torch.framework.ir.program import Program
@@ -27,8 +30,6 @@ class Block:
     @functools.cached_property
     def desc(self) -> Any:
         """This block as `core.BlockDesc`."""
-        from fluid_on_torch.framework.ir.descs import BlockDesc
-
         return BlockDesc(self)
 
     @property
@@ -71,9 +72,18 @@ class Block:
     def all_parameters(self) -> list[Parameter]:
         return list(self.iter_parameters())
 
+    def _declare(self, *, is_parameter: bool = False, **settings: Any) -> Variable:
+        """A variable of this block, whatever the mode."""
+        return (Parameter if is_parameter else Variable)(self, **settings)
+
+    def _blank_op(self) -> Operator:
+        """An op to fill in and then place in this block."""
+        return Operator(self)
+
     def create_var(self, *args: Any, **kwargs: Any) -> Any:
         """Declare a variable with Variable's arguments, and append the op of its `initializer` if it has one."""
-        variable = eager.declare(*args, **kwargs) if mode.eager else Variable(self, *args, **kwargs)
+        kind = Variable if mode.tracer is None else TracedVariable
+        variable = eager.declare(*args, **kwargs) if mode.eager else kind(self, *args, **kwargs)
         if kwargs.get("initializer") is not None:
             kwargs["initializer"](variable, self)
         return variable
@@ -176,8 +186,6 @@ class Block:
         """Nothing to do: `desc` is a view of this block, not a copy."""
 
     def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
-        from fluid_on_torch.framework.ir.text import block_text
-
         return block_text(self, throw_on_error, with_details)
 
     def __repr__(self) -> str:

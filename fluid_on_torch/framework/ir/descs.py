@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, var_type
 from fluid_on_torch.core.errors import InvalidArgumentError
-from fluid_on_torch.core.names import as_text
-from fluid_on_torch.framework.ir.block import Block
-from fluid_on_torch.framework.ir.operator import Operator
-from fluid_on_torch.framework.ir.program import Program
-from fluid_on_torch.framework.ir.variable import GRAD, Variable
+from fluid_on_torch.core.names import GRAD, as_text
+from fluid_on_torch.framework.defaults import new_program
 from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.ops.schema.attributes import AttrType
+
+if TYPE_CHECKING:
+    from fluid_on_torch.framework.ir.block import Block
+    from fluid_on_torch.framework.ir.operator import Operator
+    from fluid_on_torch.framework.ir.program import Program
+    from fluid_on_torch.framework.ir.variable import Variable
+
 
 Name = str | bytes
 PROGRAM_VERSION = 1008005
 """What Paddle 1.8.5 stamps on the models that it saves."""
 
 
-def _serialized(part: Program | Block | Operator | Variable) -> bytes:
+def _serialized(kind: str, part: Program | Block | Operator | Variable) -> bytes:
     from fluid_on_torch.framework.proto.writing import serialize  # Importing protobuf takes a while.
 
-    return serialize(part)
+    return serialize(kind, part)
 
 
 class VarDesc:
@@ -32,7 +36,9 @@ class VarDesc:
     VarType = VarType
 
     def __init__(self, variable: Variable | Name) -> None:
-        self.variable = variable if isinstance(variable, Variable) else Variable(Program().blocks[0], name=variable)
+        self.variable: Variable = (
+            new_program().blocks[0]._declare(name=variable) if isinstance(variable, Name) else variable
+        )
         self.variable.desc = self
 
     def _set(self, field: str, value: Any) -> None:
@@ -113,7 +119,7 @@ class VarDesc:
         self._set("_lod_levels", [int(level) for level in lod_levels])
 
     def serialize_to_string(self) -> bytes:
-        return _serialized(self.variable)
+        return _serialized("VarDesc", self.variable)
 
 
 def _of_op(name: str) -> Any:
@@ -130,7 +136,7 @@ class OpDesc:
     """A view of `op`. Without one it describes a blank op of no Program, to be filled and copied into a block."""
 
     def __init__(self, op: Operator | None = None) -> None:
-        self.op = Operator(Program().blocks[0]) if op is None else op
+        self.op = new_program().blocks[0]._blank_op() if op is None else op
         self.op.desc = self
 
     type, set_type = _of_op("type"), _of_op("_set_type")
@@ -184,7 +190,7 @@ class OpDesc:
 
     def infer_shape(self, block: BlockDesc) -> None:
         """Declare in `block` the outputs' shapes, dtypes and kinds, which one rule gives together."""
-        twin = Operator(block.block)
+        twin = block.block._blank_op()
         twin._copy_from(self.op)
         twin._fill_defaults()
         twin._infer()
@@ -196,7 +202,7 @@ class OpDesc:
     infer_var_type = infer_shape
 
     def serialize_to_string(self) -> bytes:
-        return _serialized(self.op)
+        return _serialized("OpDesc", self.op)
 
 
 class BlockDesc:
@@ -228,7 +234,7 @@ class BlockDesc:
         return self.block.ops[index].desc
 
     def _insert_op(self, index: int) -> OpDesc:
-        return self.block._place_op(index, Operator(self.block)).desc
+        return self.block._place_op(index, self.block._blank_op()).desc
 
     def append_op(self) -> OpDesc:
         return self._insert_op(len(self.block.ops))
@@ -242,7 +248,7 @@ class BlockDesc:
 
     def var(self, name: Name) -> VarDesc:
         """The variable of this name, declared now if the block has none."""
-        return self.find_var(name) or Variable(self.block, name=name).desc
+        return self.find_var(name) or self.block._declare(name=name).desc
 
     def find_var(self, name: Name) -> VarDesc | None:
         return getattr(self.block.vars.get(as_text(name)), "desc", None)
@@ -267,7 +273,7 @@ class BlockDesc:
             self.block._remove_var(name)
 
     def serialize_to_string(self) -> bytes:
-        return _serialized(self.block)
+        return _serialized("BlockDesc", self.block)
 
 
 class ProgramDesc:
@@ -277,7 +283,7 @@ class ProgramDesc:
     _stamp: int
 
     def __init__(self, source: ProgramDesc | bytes | None = None) -> None:
-        self.program = source.program.clone() if isinstance(source, ProgramDesc) else Program()
+        self.program = source.program.clone() if isinstance(source, ProgramDesc) else new_program()
         self.program.desc = self
         self._stamp = source._stamp if isinstance(source, ProgramDesc) else 0
         if source is not None and not isinstance(source, ProgramDesc):
@@ -297,8 +303,7 @@ class ProgramDesc:
         return self.program.blocks[index].desc
 
     def append_block(self, parent: BlockDesc) -> BlockDesc:
-        self.program.blocks.append(Block(self.program, self.num_blocks(), parent.id))
-        self.program._edited()
+        self.program._append_block(parent.id)
         return self.block(-1)
 
     def flush(self) -> None:
@@ -320,7 +325,7 @@ class ProgramDesc:
         self._stamp = version
 
     def serialize_to_string(self) -> bytes:
-        return _serialized(self.program)
+        return _serialized("ProgramDesc", self.program)
 
     def parse_from_string(self, data: bytes) -> None:
         """Replace the Program's contents with those of a serialized one."""

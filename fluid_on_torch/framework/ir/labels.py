@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from fluid_on_torch.framework import mode
+from fluid_on_torch.framework.dispatch import mode
 
 _scopes: list[tuple[str, Counter[str]]] = [("/", Counter())]
 _devices = [""]

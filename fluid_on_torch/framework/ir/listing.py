@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from fluid_on_torch.framework import Block, Operator, Program, Variable
-from fluid_on_torch.framework.ir.variable import GRAD, TENSOR_KINDS
+from fluid_on_torch.core.names import GRAD
+from fluid_on_torch.framework.ir.block import Block
+from fluid_on_torch.framework.ir.operator import Operator
+from fluid_on_torch.framework.ir.program import Program
+from fluid_on_torch.framework.ir.variable import TENSOR_KINDS, Variable
 from fluid_on_torch.ops.schema.attributes import AttrType
 
 

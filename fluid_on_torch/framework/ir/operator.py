@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from fluid_on_torch.core.dtypes import FROM_TORCH
 from fluid_on_torch.core.errors import InvalidArgumentError, op_failure, user_origin
-from fluid_on_torch.core.names import as_text
+from fluid_on_torch.core.names import EMPTY, as_text
 from fluid_on_torch.framework.ir import labels
-from fluid_on_torch.framework.ir.variable import EMPTY, TENSOR_KINDS, Variable
+from fluid_on_torch.framework.ir.descs import OpDesc
+from fluid_on_torch.framework.ir.text import operator_text
+from fluid_on_torch.framework.ir.variable import TENSOR_KINDS, Variable
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.schema import attributes, registry
 from fluid_on_torch.ops.schema.attributes import AttrType
@@ -91,7 +93,7 @@ class Operator:
             self._fit_schema(definition)
             self._infer()
         for name in self.output_arg_names:
-            if variable := self.block._find_var_recursive(name):
+            if (variable := self.block._find_var_recursive(name)) is not None:
                 variable.op = self
 
     def _fit_schema(self, definition: registry.OpDef) -> None:
@@ -174,8 +176,6 @@ class Operator:
     @functools.cached_property
     def desc(self) -> Any:
         """This op as `core.OpDesc`."""
-        from fluid_on_torch.framework.ir.descs import OpDesc
-
         return OpDesc(self)
 
     @property
@@ -325,8 +325,6 @@ class Operator:
         return self.block._find_var_recursive(name)
 
     def to_string(self, throw_on_error: bool) -> str:
-        from fluid_on_torch.framework.ir.text import operator_text
-
         return operator_text(self, throw_on_error)
 
     def __repr__(self) -> str:

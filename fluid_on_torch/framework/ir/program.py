@@ -5,13 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import numbers
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fluid_on_torch.core import seeding
+from fluid_on_torch.core.names import NAME_TABLE
+from fluid_on_torch.core.scope import Scope
+from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.framework.ir import prune
 from fluid_on_torch.framework.ir.block import Block
+from fluid_on_torch.framework.ir.descs import ProgramDesc
 from fluid_on_torch.framework.ir.operator import OpRole
+from fluid_on_torch.framework.ir.text import program_text
 from fluid_on_torch.framework.ir.variable import Parameter, Variable
 
 
@@ -55,8 +62,6 @@ class Program:
     @functools.cached_property
     def desc(self) -> Any:
         """This Program as `core.ProgramDesc`."""
-        from fluid_on_torch.framework.ir.descs import ProgramDesc
-
         return ProgramDesc.of(self)
 
     def _get_desc(self) -> Any:
@@ -68,8 +73,6 @@ class Program:
     @staticmethod
     def parse_from_string(binary_str: bytes) -> Program:
         """Read a serialized ProgramDesc."""
-        from fluid_on_torch.framework.ir.descs import ProgramDesc
-
         return ProgramDesc(binary_str).program
 
     @staticmethod
@@ -106,8 +109,12 @@ class Program:
 
     def _create_block(self, parent_idx: int | None = None) -> Block:
         """Add a block and make it the current one."""
-        self.blocks.append(Block(self, len(self.blocks), self.current_block_idx if parent_idx is None else parent_idx))
-        self.current_block_idx = len(self.blocks) - 1
+        block = self._append_block(self.current_block_idx if parent_idx is None else parent_idx)
+        self.current_block_idx = block.idx
+        return block
+
+    def _append_block(self, parent_idx: int) -> Block:
+        self.blocks.append(Block(self, len(self.blocks), parent_idx))
         self._edited()
         return self.blocks[-1]
 
@@ -119,6 +126,27 @@ class Program:
 
     def all_parameters(self) -> list[Parameter]:
         return [parameter for block in self.blocks for parameter in block.iter_parameters()]
+
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, LoDTensor]:
+        """The values by name: of the parameters ("param"), of the other persistable variables ("opt"), or of "all"."""
+        check_choice("state_dict", "mode", mode, ("param", "opt", "all"))
+        return {
+            variable.name: variable.get_value(scope)
+            for variable in self.list_vars()
+            if (mode != "opt" if variable.is_parameter else mode != "param" and variable._is_other_state)
+        }
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
+        """Set the variables of these names. An entry that fits none is skipped, with a warning."""
+        variables, renamed = {variable.name: variable for variable in self.list_vars()}, state_dict.get(NAME_TABLE, {})
+        for key, value in state_dict.items():
+            try:
+                if (name := renamed.get(key, key)) in variables:
+                    variables[name].set_value(value, scope)
+                elif key != NAME_TABLE:
+                    raise ValueError(f"the Program has no variable {name}")
+            except (TypeError, ValueError) as fault:
+                warnings.warn(f"not loaded: {fault}", stacklevel=2)
 
     @contextlib.contextmanager
     def _role_guard(self, role: int, role_variables: list[str]) -> Iterator[None]:
@@ -194,8 +222,6 @@ class Program:
         """Nothing to do: `desc` is a view of this Program, not a copy."""
 
     def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
-        from fluid_on_torch.framework.ir.text import program_text
-
         return program_text(self, throw_on_error, with_details)
 
     def __repr__(self) -> str:

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fluid_on_torch.core.dtypes import DIFFERENTIABLE, TORCH, DTypeLike, VarType, var_type
-from fluid_on_torch.core.names import as_text
-from fluid_on_torch.framework import mode, unique_name
+import numpy as np
+
+from fluid_on_torch.core.dtypes import DIFFERENTIABLE, TORCH, DTypeLike, VarType, from_numpy, var_type
+from fluid_on_torch.core.names import GRAD, as_text
+from fluid_on_torch.core.scope import Scope, global_scope
+from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.values import describe
+from fluid_on_torch.framework import unique_name
+from fluid_on_torch.framework.dispatch import emit, mode
+from fluid_on_torch.framework.ir.descs import VarDesc
+from fluid_on_torch.framework.ir.text import variable_text
+from fluid_on_torch.framework.tensor.methods import TensorMethods
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.schema.shapes import Meta
 
@@ -16,16 +25,7 @@ if TYPE_CHECKING:
     from fluid_on_torch.framework.ir.block import Block
     from fluid_on_torch.framework.ir.operator import Operator
 
-GRAD = "@GRAD"
-TEMP, ZERO = "@TEMP@", "@ZERO"
-EMPTY = "@EMPTY@"
-"""Holds the position of an absent variable in a slot."""
 TENSOR_KINDS = (VarType.LOD_TENSOR, VarType.SELECTED_ROWS, VarType.LOD_TENSOR_ARRAY)
-
-
-def grad_var_name(var_name: str) -> str:
-    """The name of a variable's gradient."""
-    return var_name + GRAD
 
 
 def _sizes(shape: Sequence[int | None]) -> tuple[int, ...]:
@@ -65,7 +65,7 @@ def _eager_only(method: str) -> Any:
     return lambda self, *args, **kwargs: _needs_a_value(self, method)
 
 
-class Variable(Value, metaclass=_AlsoEager):
+class Variable(TensorMethods, metaclass=_AlsoEager):
     """A named value in a Block, with its declared shape (-1 where unknown), dtype and LoD level."""
 
     is_parameter = False
@@ -98,7 +98,7 @@ class Variable(Value, metaclass=_AlsoEager):
             "_persistable": persistable,
         }
         declared = {field: value for field, value in declared.items() if value is not None}
-        if earlier := block.vars.get(name):
+        if (earlier := block.vars.get(name)) is not None:
             for field, value in declared.items():
                 if (old := getattr(earlier, field)) is not None and old != value:
                     raise ValueError(f"the variable {name} already exists, with the {field[1:]} {old} and not {value}")
@@ -154,11 +154,15 @@ class Variable(Value, metaclass=_AlsoEager):
     def _differentiable(self) -> bool:
         return not self._stop_gradient and self._type in TENSOR_KINDS and self._dtype in DIFFERENTIABLE
 
+    @property
+    def _is_other_state(self) -> bool:
+        """Whether it is saved, though it is neither a parameter nor an input: a moment, or a step counter."""
+        transient = self._type in (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER)
+        return self._persistable and not (transient or self.is_parameter or self.need_check_feed)
+
     @functools.cached_property
     def desc(self) -> Any:
         """This variable as `core.VarDesc`."""
-        from fluid_on_torch.framework.ir.descs import VarDesc
-
         return VarDesc(self)
 
     def _copy_to(self, block: Block) -> Variable:
@@ -179,8 +183,6 @@ class Variable(Value, metaclass=_AlsoEager):
         return self.__dict__.get("_info", {}).get(key)
 
     def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
-        from fluid_on_torch.framework.ir.text import variable_text
-
         return variable_text(self, throw_on_error, with_details)
 
     def __repr__(self) -> str:
@@ -190,14 +192,72 @@ class Variable(Value, metaclass=_AlsoEager):
         """Only eager tensors can do this. A Program uses `append_backward`."""
         _needs_a_value(self, "backward")
 
-    def set_value(self, value: Any) -> None:
-        """Only eager tensors can do this. A Program's values are in the Scope."""
-        _needs_a_value(self, "set_value")
+    def get_value(self, scope: Scope | None = None) -> LoDTensor:
+        """The Scope's own tensor for this variable."""
+        found = (scope or global_scope()).find_var(self.name)
+        if found is None:
+            raise ValueError(f"{self.name} is not in this Scope: run the startup program first")
+        return found.get_tensor()
+
+    def set_value(self, value: Any, scope: Scope | None = None) -> None:
+        """Replace the value with a copy of an array or a tensor of the same shape and dtype."""
+        if not hasattr(value, "__array__"):
+            raise TypeError(f"the value for {self.name} must be an array or a tensor, got {type(value).__name__}")
+        holder, new = self.get_value(scope), from_numpy(np.array(value))
+        old = holder.data
+        if old is not None and (old.dtype != new.dtype or (old.shape or (1,)) != (new.shape or (1,))):
+            raise ValueError(f"{self.name} is {describe(old)}, but the new value is {describe(new)}")
+        holder.assign(new if old is None else new.reshape(old.shape).to(old.device))
 
     clear_gradient = _eager_only("clear_gradient")
-    detach = _eager_only("detach")
     gradient = _eager_only("gradient")
-    numpy = _eager_only("numpy")
+    size = TensorMethods.numel
+
+    def detach(self) -> Any:
+        """The same values, with no gradient."""
+        return emit("assign", X=self, stop_gradient=True)
+
+    # While dygraph code builds a Program, what needs a value goes to the tracer, which refuses it.
+
+    def _read(self) -> None:
+        if mode.tracer is not None:
+            mode.tracer.value_is_read(self)
+
+    def numpy(self) -> NoReturn:
+        self._read()
+        _needs_a_value(self, "numpy")
+
+    def __bool__(self) -> bool:
+        """True, as in Paddle, where `if variable` asks whether there is one. Our own code writes `is not None`."""
+        self._read()
+        return True
+
+
+class TracedVariable(Variable):
+    """A variable that stands for an eager tensor while dygraph code builds a Program, and so is a sequence too.
+
+    A plain Variable is not one, since scripts tell it from a list by `Iterable` and `__len__`.
+    """
+
+    @classmethod
+    def of(cls, variable: Variable) -> TracedVariable:
+        """The same variable."""
+        twin = object.__new__(cls)
+        twin.__dict__ = variable.__dict__
+        return twin
+
+    def __index__(self) -> int:
+        self._read()
+        raise TypeError(f"{self.name} is a variable of a static Program, so it has no value that could be a number")
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] < 0:
+            self._read()
+            raise TypeError(f"the size of the first axis of {self.name} is not known until the Program runs")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
 
 
 class Parameter(Variable):

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
 from fluid_on_torch.core.dtypes import NAMES, VarType
 from fluid_on_torch.core.errors import FileError
-from fluid_on_torch.framework import Block, Operator, Parameter, Program, Variable
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
 from fluid_on_torch.ops.schema import attributes
 from fluid_on_torch.ops.schema.attributes import ITEM_TYPES, AttrType
 from fluid_on_torch.ops.schema.dialects import dialect_attributes
+
+if TYPE_CHECKING:
+    from fluid_on_torch.framework.ir.block import Block
+    from fluid_on_torch.framework.ir.operator import Operator
+    from fluid_on_torch.framework.ir.program import Program
+    from fluid_on_torch.framework.ir.variable import Variable
+
 
 _TYPES = list(schema.ATTRIBUTE_FIELDS.items())
 _INTEGERS = (AttrType.INT, AttrType.LONG, AttrType.INTS, AttrType.LONGS)
@@ -51,9 +57,9 @@ def _read_variable(block: Block, message: Any) -> None:
             settings |= {"dtype": _element_type(tensor.data_type, name), "lod_level": getattr(holder, "lod_level", 0)}
             settings["shape"] = list(tensor.dims)
     if message.is_parameter and min(settings.get("shape") or [-1]) >= 0:
-        variable: Variable = Parameter(block, **settings, trainable=not message.stop_gradient)
+        variable: Variable = block._declare(is_parameter=True, **settings, trainable=not message.stop_gradient)
     else:
-        variable = Variable(block, **settings, persistable=message.persistable)
+        variable = block._declare(**settings, persistable=message.persistable)
     variable.stop_gradient = message.stop_gradient
     if items := described.reader.lod_tensor:
         variable.desc.set_shapes([item.tensor.dims for item in items])
@@ -125,7 +131,7 @@ def _read_attribute(op: Operator, message: Any) -> None:
 
 
 def _read_operator(block: Block, message: Any, dialect: str) -> None:
-    op = Operator(block)
+    op = block._blank_op()
     op._type = message.type
     op._inputs = {slot.parameter: list(slot.arguments) for slot in message.inputs}
     op._outputs = {slot.parameter: list(slot.arguments) for slot in message.outputs}
@@ -180,7 +186,7 @@ def parse_into(program: Program, data: bytes, name: str = "the Program") -> int:
         for index, described in enumerate(message.blocks):
             if described.idx != index or (index and not 0 <= described.parent_idx < index):
                 raise FileError(f"block {index} has the number {described.idx} and the parent {described.parent_idx}")
-            program.blocks.append(block := Block(program, index, described.parent_idx if index else -1))
+            block = program._append_block(described.parent_idx if index else -1)
             block.forward_block_idx = described.forward_block_idx if described.forward_block_idx < index else -1
             for variable in described.vars:
                 _read_variable(block, variable)

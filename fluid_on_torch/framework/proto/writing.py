@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf import wrappers_pb2
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
-from fluid_on_torch.framework import Block, Operator, Program, Variable
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE, schema
 from fluid_on_torch.ops.schema.attributes import ITEM_TYPES, AttrType
+
+if TYPE_CHECKING:
+    from fluid_on_torch.framework.ir.block import Block
+    from fluid_on_torch.framework.ir.operator import Operator
+    from fluid_on_torch.framework.ir.program import Program
+    from fluid_on_torch.framework.ir.variable import Variable
+
 
 _FIELDS = list(schema.ATTRIBUTE_FIELDS.values())
 _STRING_TAG = b"\x2a"
@@ -37,7 +43,7 @@ def _write_variable(message: Any, variable: Variable) -> None:
     message.persistable = bool(variable.persistable)
     if variable.need_check_feed:
         message.need_check_feed = True
-    if dialect.current().name != "1.8":
+    if dialect.current().saves_variable_flags:
         message.is_parameter, message.stop_gradient = variable.is_parameter, bool(variable.stop_gradient)
 
 
@@ -93,21 +99,20 @@ def _write_program(message: Any, program: Program) -> None:
     message.version.version = program._version()
 
 
-_WRITERS: list[tuple[type, str, Any]] = [
-    (Program, "ProgramDesc", _write_program),
-    (Block, "BlockDesc", _write_block),
-    (Operator, "OpDesc", _write_operator),
-    (Variable, "VarDesc", _write_variable),
-]
+_WRITERS: dict[str, Any] = {
+    "ProgramDesc": _write_program,
+    "BlockDesc": _write_block,
+    "OpDesc": _write_operator,
+    "VarDesc": _write_variable,
+}
 
 
-def to_message(part: Program | Block | Operator | Variable) -> Any:
-    """The protobuf message that describes `part`."""
-    name, write = next((name, write) for kind, name, write in _WRITERS if isinstance(part, kind))
-    write(message := schema.message(name), part)
+def to_message(kind: str, part: Program | Block | Operator | Variable) -> Any:
+    """The protobuf message of this kind that describes `part`."""
+    _WRITERS[kind](message := schema.message(kind), part)
     return message
 
 
-def serialize(part: Program | Block | Operator | Variable) -> bytes:
-    """The bytes of `to_message(part)`."""
-    return to_message(part).SerializeToString()
+def serialize(kind: str, part: Program | Block | Operator | Variable) -> bytes:
+    """The bytes of `to_message`."""
+    return to_message(kind, part).SerializeToString()

@@ -5,25 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fluid_on_torch import layers
-from fluid_on_torch.framework import Value, emit
+import numpy as np
+
+from fluid_on_torch.framework.dispatch import emit
+from fluid_on_torch.framework.tensor import fluid_functions
 from fluid_on_torch.framework.tensor.manipulation import broadcast_tensors, expand
 from fluid_on_torch.framework.tensor.v2_operands import axis_in, converted, operand, sizes_of
-from fluid_on_torch.v2.tensor.creation import to_tensor
+from fluid_on_torch.framework.value import Value
 
 __all__ = [
     "gather", "gather_nd", "index_add", "index_sample", "index_select", "masked_fill", "masked_select", "nonzero",
     "put_along_axis", "scatter", "scatter_nd", "scatter_nd_add", "slice", "strided_slice", "take_along_axis", "where",
 ]  # fmt: skip
 
-index_sample, scatter_nd, slice = layers.index_sample, layers.scatter_nd, layers.slice
+index_sample, scatter_nd, slice = fluid_functions.index_sample, fluid_functions.scatter_nd, fluid_functions.slice
 
 
 def strided_slice(
     x: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any, name: str | None = None
 ) -> Value:
     """`slice` with steps."""
-    return layers.strided_slice(x, axes, starts, ends, strides)
+    return fluid_functions.strided_slice(x, axes, starts, ends, strides)
 
 
 def gather(x: Value, index: Value, axis: Any = None, name: str | None = None) -> Value:
@@ -34,7 +36,7 @@ def gather(x: Value, index: Value, axis: Any = None, name: str | None = None) ->
 
 def gather_nd(x: Value, index: Value, name: str | None = None) -> Value:
     """The slices at the coordinates that the last axis of `index` holds."""
-    return layers.gather_nd(x, index, name)
+    return fluid_functions.gather_nd(x, index, name)
 
 
 def index_select(x: Value, index: Value, axis: int = 0, name: str | None = None) -> Value:
@@ -54,7 +56,7 @@ def scatter(x: Value, index: Value, updates: Value, overwrite: bool = True, name
 
 def scatter_nd_add(x: Value, index: Value, updates: Value, name: str | None = None) -> Value:
     """`x` with `updates` added at the coordinates that the last axis of `index` holds."""
-    return layers.scatter_nd_add(x, index, updates, name)
+    return fluid_functions.scatter_nd_add(x, index, updates, name)
 
 
 def _spread(indices: Value, over: Value, axis: int) -> Value:
@@ -99,7 +101,7 @@ def masked_fill(x: Value, mask: Value, value: Any, name: str | None = None) -> V
 
 def nonzero(x: Value, as_tuple: bool = False) -> Any:
     """The coordinates [count, rank] of the elements that are not zero; or a column [count, 1] for each axis."""
-    return layers.nonzero(x, as_tuple)
+    return fluid_functions.nonzero(x, as_tuple)
 
 
 def where(condition: Value, x: Any = None, y: Any = None, name: str | None = None) -> Any:
@@ -109,7 +111,7 @@ def where(condition: Value, x: Any = None, y: Any = None, name: str | None = Non
     if x is None or y is None:
         raise ValueError("where: give both x and y, or neither")
     if not isinstance(x, Value):
-        x = operand(x, y) if isinstance(y, Value) else to_tensor([x], "float64" if isinstance(x, float) else None)
+        x = operand(x, y) if isinstance(y, Value) else fluid_functions.fill_constant([1], np.asarray(x).dtype, x)
     y = operand(y, x)
     if not list(condition.shape) == list(x.shape) == list(y.shape):
         flags, x, y = broadcast_tensors([condition.astype(x.dtype), x, y])  # The op wants one dtype.

@@ -1,4 +1,4 @@
-"""`value[index]` and `value[index] = other`: ops in a Program, and torch's own indexing for eager tensors.
+"""`value[index]` and `value[index] = other` as ops. `eager/indexing.py` has a shorter way for eager tensors.
 
 Integers and slices apply first, and then lists, arrays and index tensors, which broadcast together as in NumPy.
 """
@@ -10,20 +10,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, VarType, dtype_name, var_type
-from fluid_on_torch.framework import eager, mode, unique_name
+from fluid_on_torch.framework import unique_name
+from fluid_on_torch.framework.dispatch import mode
 from fluid_on_torch.framework.value import Value
-from fluid_on_torch.ops.tensor import slice as slicing
 from fluid_on_torch.ops.tensor.creation import literal_attributes
 
 _END = 2**31 - 1
 
 
 @dataclass
-class _Plan:
+class Plan:
     """An index, taken apart. Bounds are numbers or scalar tensors."""
 
     windows: dict[int, slice] = field(default_factory=dict)
@@ -38,12 +37,13 @@ def _is_position(item: Any) -> bool:
     """Whether an item picks one element and drops its axis. Until Paddle 2.6 a tensor of shape [1] does."""
     if not isinstance(item, Value):
         return isinstance(item, (int, np.integer))
-    shape, api = tuple(item.shape), dialect.current().name
-    single = all(size in (1, -1) for size in shape) if api == "1.8" else shape == () or (shape, api) == ((1,), "2.3")
+    rank = dialect.current().position_tensor_rank
+    single = len(item.shape) <= rank and all(size == 1 or (size == -1 and rank > 1) for size in item.shape)
     return single and item.dtype != VarType.BOOL
 
 
 def _checked(item: Any) -> Any:
+    is_array = isinstance(item, np.ndarray)
     if isinstance(item, (list, tuple, range)):
         item = np.array(item) if len(item) else np.zeros(0, "int64")
     if isinstance(item, np.ndarray):
@@ -54,6 +54,8 @@ def _checked(item: Any) -> Any:
         valid &= item is None or item is ... or isinstance(item, (Value, slice, int, np.integer))
     if not valid:
         raise IndexError(f"an index is made of integers, slices, None, ..., and integer or bool tensors; got {item!r}")
+    if isinstance(item, np.ndarray) and item.shape == (1,) and item.dtype != bool and is_array:
+        item = item.reshape(()) if mode.eager and dialect.current().array_index_is_tensor else item
     return item[()] if isinstance(item, np.ndarray) and item.dtype != bool and not item.ndim else item
 
 
@@ -61,19 +63,19 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, (Value, np.ndarray)) and var_type(item.dtype) == VarType.BOOL
 
 
-def _span(item: Any) -> int:
+def span_of(item: Any) -> int:
     """How many axes of the source an item uses up."""
     return 0 if item is None or item is ... else len(item.shape) if _is_mask(item) else 1
 
 
-def _parse(shape: tuple[int, ...], index: Any) -> _Plan:
+def parse(shape: tuple[int, ...], index: Any) -> Plan:
     items = [_checked(item) for item in (index if isinstance(index, tuple) else (index,))]
-    spare = len(shape) - sum(map(_span, items))
+    spare = len(shape) - sum(map(span_of, items))
     if sum(item is ... for item in items) > 1 or (shape and spare < 0):
         raise IndexError(f"the index has more than one ..., or more axes than the shape {list(shape)}")
-    plan, axis, position = _Plan(), 0, 0
+    plan, axis, position = Plan(), 0, 0
     for item in items:
-        span = width = spare if item is ... else _span(item)
+        span = width = spare if item is ... else span_of(item)
         if item is None:
             plan.new_axes[position], width = axis, 1
         elif isinstance(item, slice):
@@ -88,77 +90,24 @@ def _parse(shape: tuple[int, ...], index: Any) -> _Plan:
         elif item is not ...:
             plan.arrays[position] = item
         axis, position = axis + span, position + width
-    if mode.eager and dialect.current().name == "1.8" and all(isinstance(item, (int, slice)) for item in items):
+    if (
+        mode.eager
+        and dialect.current().strided_index_keeps_axes
+        and all(isinstance(item, (int, slice)) for item in items)
+    ):
         _keep_axes_if_strided(plan)
     return plan
 
 
-def _keep_axes_if_strided(plan: _Plan) -> None:
+def _keep_axes_if_strided(plan: Plan) -> None:
     """In Paddle 1.8's dygraph mode, integers leave their axes in place, with size 1, once any slice has a step."""
-    if any(_number(window.step) not in (None, 1) for window in plan.windows.values()):
+    if any(number_of(window.step) not in (None, 1) for window in plan.windows.values()):
         plan.windows |= {axis: slice(at := plan.windows[axis].start, at + 1 or None) for axis in plan.dropped}
         plan.dropped = []
 
 
-def _number(bound: Any) -> int | None:
+def number_of(bound: Any) -> int | None:
     return None if bound is None else int(bound._data) if isinstance(bound, Value) else operator.index(bound)
-
-
-def _eager_basic(data: torch.Tensor, plan: _Plan) -> torch.Tensor:
-    index: list[Any] = [slice(None)] * data.ndim
-    for axis, given in plan.windows.items():
-        window = slice(*map(_number, (given.start, given.stop, given.step)))
-        if (window.step or 1) < 0:
-            data, window = data.flip(axis), slicing.mirrored(window, data.shape[axis])
-        index[axis] = window.start if axis in plan.dropped else window
-    data = data[tuple(index)]
-    for position in plan.new_axes:
-        data = data.unsqueeze(position)
-    return data
-
-
-def _eager_arrays(plan: _Plan, device: torch.device) -> tuple[Any, ...]:
-    index: list[Any] = []
-    reached = 0
-    for position, item in plan.arrays.items():
-        index += [slice(None)] * (position - reached)
-        index.append(item._data if isinstance(item, Value) else torch.as_tensor(item.copy(), device=device))
-        reached = position + _span(item)
-    return tuple(index)
-
-
-def _is_plain(item: Any) -> bool:
-    if type(item) is slice:
-        return item.step is None and not isinstance(item.start, Value) and not isinstance(item.stop, Value)
-    return type(item) is int
-
-
-def _eager_getitem(value: Any, index: Any) -> Any:
-    data = value._data
-    if all(map(_is_plain, index)) if type(index) is tuple else _is_plain(index):
-        out = data[index]
-    else:
-        plan = _parse(tuple(data.shape), index)
-        out = _eager_basic(data, plan)[_eager_arrays(plan, data.device)]
-    if value._shared:
-        out = out.clone()  # Optimizers change a parameter in place, and a view would change with it.
-    return eager.wrap(out if out.ndim or dialect.current().zero_dim_scalars else out.reshape(1))
-
-
-def _eager_setitem(value: Any, index: Any, other: Any) -> None:
-    data = value._data
-    source = other._data.to(data.dtype) if isinstance(other, Value) else data.new_tensor(other)
-    plan = _parse(tuple(data.shape), index)
-    # Flipping copies, so a negative step writes by the elements' flat positions instead.
-    backwards = any((_number(window.step) or 1) < 0 for window in plan.windows.values())
-    out = data.clone(memory_format=torch.contiguous_format)
-    if backwards:
-        everywhere = torch.arange(data.numel(), device=data.device).reshape(data.shape)
-        positions = _eager_basic(everywhere, plan)[_eager_arrays(plan, data.device)]
-        out.view(-1)[positions] = slicing.fitted(source, positions.shape)
-    else:
-        _eager_basic(out, plan)[_eager_arrays(plan, data.device) or ...] = source
-    value._assign(out)
 
 
 class _Writer:
@@ -185,7 +134,7 @@ class _Writer:
     def cast(self, x: Any, dtype: VarType) -> Any:
         return x if x.dtype == dtype else self.add("cast", {"X": x}, in_dtype=x.dtype, out_dtype=dtype)
 
-    def bounds(self, plan: _Plan, steps_name: str | None, first: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    def bounds(self, plan: Plan, steps_name: str | None, first: int) -> tuple[dict[str, Any], dict[str, Any]]:
         """The slots and attributes for a plan's windows. `first` is the end that includes the first element."""
         table = []
         for axis, window in plan.windows.items():
@@ -212,7 +161,7 @@ class _Writer:
             attrs["infer_flags"] = [-1 if any(isinstance(item, Value) for item in row) else 1 for row in table]
         return inputs, attrs
 
-    def basic(self, plan: _Plan) -> Any:
+    def basic(self, plan: Plan) -> Any:
         out, new_axes, zero_dim = self.variable, list(plan.new_axes), dialect.current().zero_dim_scalars
         if plan.windows:
             strided = any(isinstance(w.step, Value) or w.step not in (None, 1) for w in plan.windows.values())
@@ -223,7 +172,7 @@ class _Writer:
                 new_axes = new_axes[1:]  # One axis of size 1 is there already.
         return self.add("unsqueeze2", {"X": out}, axes=new_axes) if new_axes else out
 
-    def coordinates(self, plan: _Plan) -> dict[int, Any]:
+    def coordinates(self, plan: Plan) -> dict[int, Any]:
         """An int64 index tensor for each axis that the plan's arrays and masks meet."""
         found = {}
         for position, item in plan.arrays.items():
@@ -232,7 +181,7 @@ class _Writer:
                 found[position] = self.cast(tensor, VarType.INT64)
                 continue
             hits = self.add("where_index", {"Condition": tensor})
-            for axis in range(_span(item)):
+            for axis in range(span_of(item)):
                 column = {"axes": [1], "starts": [axis], "ends": [axis + 1], "decrease_axis": [1]}
                 found[position + axis] = self.add("slice", {"Input": hits}, **column)  # type: ignore[arg-type]
         if len(found) == 1:
@@ -263,16 +212,9 @@ def _declared_shape(variable: Any) -> tuple[int, ...]:
     return (-1,) if variable.type == VarType.LOD_TENSOR_ARRAY else tuple(variable.shape)
 
 
-def _takes_short_path(value: Any) -> bool:
-    """Eager tensors skip the ops, unless a tool such as a tracer must see them."""
-    return isinstance(value, eager.VarBase) and not (eager.interceptors and mode.eager)
-
-
 def getitem(value: Any, index: Any) -> Any:
     """`value[index]`."""
-    if _takes_short_path(value):
-        return _eager_getitem(value, index)
-    plan, writer = _parse(_declared_shape(value), index), _Writer(value)
+    plan, writer = parse(_declared_shape(value), index), _Writer(value)
     out = writer.basic(plan)
     if not plan.arrays:
         return out
@@ -286,9 +228,7 @@ def getitem(value: Any, index: Any) -> Any:
 
 def setitem(value: Any, index: Any, other: Any) -> None:
     """`value[index] = other`, where `other` is a tensor, an array or a number."""
-    if _takes_short_path(value):
-        return _eager_setitem(value, index, other)
-    plan, writer = _parse(tuple(value.shape), index), _Writer(value)
+    plan, writer = parse(tuple(value.shape), index), _Writer(value)
     source = writer.cast(other, value.dtype) if isinstance(other, Value) else writer.constant(other, value.dtype)
     if plan.arrays:
         window, coordinates = writer.basic(plan), writer.coordinates(plan)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor import reduce
 from fluid_on_torch.framework.tensor.manipulation import reshape
 from fluid_on_torch.framework.tensor.v2_operands import Axes, apply, as_list
+from fluid_on_torch.framework.value import Value
 
 __all__ = [
-    "addmm", "bmm", "cholesky", "cross", "det", "diagonal", "dist", "dot", "einsum", "inverse", "matmul",
+    "addmm", "bmm", "cholesky", "cross", "det", "diag", "diagonal", "dist", "dot", "einsum", "inverse", "matmul",
     "matrix_power", "mm", "mv", "norm", "outer", "trace",
 ]  # fmt: skip
 
@@ -112,3 +113,8 @@ def cholesky(x: Value, upper: bool = False, name: str | None = None) -> Value:
 def matrix_power(x: Value, n: int, name: str | None = None) -> Value:
     """Each matrix to an integer power."""
     return emit("matrix_power", name=name, X=x, n=n)
+
+
+def diag(x: Value, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Value:
+    """The matrix that has the vector `x` on a diagonal, or that diagonal of the matrix `x`."""
+    return emit("diag_v2", name=name, X=x, offset=offset, padding_value=float(padding_value))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fluid_on_torch import layers
-from fluid_on_torch.framework import Value, emit, mode
+from fluid_on_torch.framework.dispatch import emit, mode
+from fluid_on_torch.framework.tensor import fluid_functions
 from fluid_on_torch.framework.tensor.operands import integer_operands
 from fluid_on_torch.framework.tensor.v2_operands import Axes, as_list, axis_in, sizes_of
+from fluid_on_torch.framework.value import Value
 
 __all__ = [
     "broadcast_tensors", "broadcast_to", "chunk", "concat", "expand", "expand_as", "flatten", "flip", "moveaxis",
@@ -16,13 +17,19 @@ __all__ = [
     "tril", "triu", "unbind", "unsqueeze", "unstack",
 ]  # fmt: skip
 
-rank, shape, stack, t, transpose = layers.rank, layers.shape, layers.stack, layers.t, layers.transpose
-unbind, unstack = layers.unbind, layers.unstack
+rank, shape, stack, t, transpose = (
+    fluid_functions.rank,
+    fluid_functions.shape,
+    fluid_functions.stack,
+    fluid_functions.t,
+    fluid_functions.transpose,
+)
+unbind, unstack = fluid_functions.unbind, fluid_functions.unstack
 
 
 def reshape(x: Value, shape: Any, name: str | None = None) -> Value:
     """`x` in another shape, where 0 keeps the size of the same axis and one -1 takes what is left."""
-    return layers.reshape(x, shape, name=name)
+    return fluid_functions.reshape(x, shape, name=name)
 
 
 def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Value:
@@ -36,12 +43,14 @@ def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1, name: str | None
 def squeeze(x: Value, axis: Axes = None, name: str | None = None) -> Value:
     """`x` less those of these axes, by default of all, that have size 1."""
     axes = [index for index in as_list(axis) if x.shape and x.shape[axis_in(x, index, "squeeze")] in (1, -1)]
-    return emit("assign", X=x) if as_list(axis) and not axes else layers.squeeze(x, axes, name)
+    if as_list(axis) and not axes:
+        return emit("reshape2", X=x, shape=x.shape) if mode.eager else emit("assign", X=x)
+    return fluid_functions.squeeze(x, axes, name)
 
 
 def unsqueeze(x: Value, axis: Any, name: str | None = None) -> Value:
     """`x` with an axis of size 1 put in at each of `axis`, one after the other."""
-    return layers.unsqueeze(x, axis, name)
+    return fluid_functions.unsqueeze(x, axis, name)
 
 
 def moveaxis(x: Value, source: Axes, destination: Axes, name: str | None = None) -> Value:
@@ -55,17 +64,17 @@ def moveaxis(x: Value, source: Axes, destination: Axes, name: str | None = None)
 
 def concat(x: Sequence[Value], axis: Any = 0, name: str | None = None) -> Value:
     """Tensors end to end along an axis."""
-    return layers.concat(x, axis, name)
+    return fluid_functions.concat(x, axis, name)
 
 
 def split(x: Value, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Value]:
     """`x` cut into a number of equal parts, or by a list of sizes, of which one may be -1."""
-    return layers.split(x, num_or_sections, axis, name)
+    return fluid_functions.split(x, num_or_sections, axis, name)
 
 
 def chunk(x: Value, chunks: int, axis: Any = 0, name: str | None = None) -> list[Value]:
     """`x` cut into equal parts."""
-    return layers.split(x, chunks, axis, name)
+    return fluid_functions.split(x, chunks, axis, name)
 
 
 def expand(x: Value, shape: Any, name: str | None = None) -> Value:
@@ -112,9 +121,9 @@ def roll(x: Value, shifts: Any, axis: Axes = None, name: str | None = None) -> V
 
 def tril(x: Value, diagonal: int = 0, name: str | None = None) -> Value:
     """Each matrix with zeros above a diagonal."""
-    return layers.tril(x, diagonal, name)
+    return fluid_functions.tril(x, diagonal, name)
 
 
 def triu(x: Value, diagonal: int = 0, name: str | None = None) -> Value:
     """Each matrix with zeros below a diagonal."""
-    return layers.triu(x, diagonal, name)
+    return fluid_functions.triu(x, diagonal, name)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, DTypeLike, dtype_name, var_type
-from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.dispatch import emit
+from fluid_on_torch.framework.tensor import fluid_functions
 from fluid_on_torch.framework.tensor.v2_operands import apply, converted, named, operand
+from fluid_on_torch.framework.value import Value
 
 _PLAIN = (
     "abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh digamma erf erfinv exp expm1 floor lgamma log "
@@ -34,8 +35,8 @@ _BINARY = {name: name for name in _SAME_NAME.split()} | {
 _LOGICAL = [f"{family}_{kind}" for family in ("logical", "bitwise") for kind in ("and", "or", "xor")]
 
 __all__ = [
-    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2", "cast", "clip", "increment", "isclose", "lerp",
-    "logical_not", "logit", "neg", "pow", "scale", "stanh",
+    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2", "cast", "clip", "clone", "increment", "isclose", "lerp",
+    "logical_not", "logit", "multinomial", "neg", "pow", "scale", "stanh",
 ]  # fmt: skip
 
 
@@ -65,7 +66,7 @@ def _logical(op_type: str) -> Callable[..., Value]:
 globals().update({name: unary(op_type) for name, op_type in _UNARY.items()})
 globals().update({name: _binary(name, op_type) for name, op_type in _BINARY.items()})
 globals().update({name: _logical(name) for name in _LOGICAL})
-scale = layers.scale
+scale = fluid_functions.scale
 
 
 def logical_not(x: Value, out: Value | None = None, name: str | None = None) -> Value:
@@ -130,7 +131,7 @@ def add_n(inputs: Any, name: str | None = None) -> Value:
 
 def increment(x: Value, value: float = 1.0, name: str | None = None) -> Value:
     """Add to a tensor of one element, in place."""
-    return layers.increment(x, value)
+    return fluid_functions.increment(x, value)
 
 
 def allclose(
@@ -145,3 +146,13 @@ def isclose(
 ) -> Value:
     """Where |x - y| <= atol + rtol · |y|."""
     return emit("isclose", name=name, Input=x, Other=y, rtol=str(rtol), atol=str(atol), equal_nan=equal_nan)
+
+
+def clone(x: Value, name: str | None = None) -> Value:
+    """A copy that passes gradients back."""
+    return emit("assign", name=name, X=x)
+
+
+def multinomial(x: Value, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Value:
+    """Positions drawn from each row of weights."""
+    return emit("multinomial", name=name, stop_gradient=True, X=x, num_samples=num_samples, replacement=replacement)

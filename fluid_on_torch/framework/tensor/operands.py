@@ -10,9 +10,13 @@ import numpy as np
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, dtype_name, var_type
-from fluid_on_torch.framework import Value, check_dtype, check_type, default_main_program, emit, mode, unique_name
-from fluid_on_torch.framework.checks import INTEGERS
+from fluid_on_torch.framework import unique_name
+from fluid_on_torch.framework.checks import INTEGERS, NUMBERS, check_dtype, check_type
+from fluid_on_torch.framework.defaults import default_main_program
+from fluid_on_torch.framework.dispatch import emit, mode
+from fluid_on_torch.framework.value import Value
 
+INTEGER = (int, np.integer)
 WIDE = ("float32", "float64", *INTEGERS)
 """The dtypes of 32 and 64 bits."""
 
@@ -21,7 +25,7 @@ def check_tensor(value: Any, name: str, dtypes: Collection[str], layer: str) -> 
     """`check_variable_and_dtype` for layers that only move elements, whose limits on dtypes Paddle 2 lifted."""
     if not mode.eager:
         check_type(value, name, Value, layer)
-        if dialect.current().name == "1.8":
+        if dialect.current().strict_arguments:
             check_dtype(value.dtype, name, dtypes, layer)
 
 
@@ -108,3 +112,20 @@ def warn_if_not(layer: str, name: str, given: Any, used: Any) -> None:
     """For the arguments that Paddle's layer takes and never passes on. Honouring them would change its numbers."""
     if given != used:
         warnings.warn(f"{layer}: {name}={given!r} has no effect. As in Paddle, {used!r} is used.", stacklevel=3)
+
+
+def activate(x: Any, act: str | None, name: str | None = None) -> Any:
+    """`x` through the op of type `act`, or `x` itself for None."""
+    if act is not None and not isinstance(act, str):
+        raise TypeError(f"act must be the name of an activation, got {act!r}")
+    return x if act is None else emit(act, X=x, name=name)
+
+
+def emit_activated(op_type: str, act: str | None, name: str | None, **arguments: Any) -> Value:
+    if act is None:
+        return emit(op_type, name=name, **arguments)
+    name = name or unique_name.generate(op_type)
+    return activate(emit(op_type, name=name, **arguments), act, name)
+
+
+FILLABLE = ("bool", *NUMBERS)

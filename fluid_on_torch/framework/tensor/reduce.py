@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fluid_on_torch.core.dtypes import DTypeLike, VarType
-from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor.v2_operands import Axes, apply, as_list, converted, named
+from fluid_on_torch.framework.value import Value
 
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumsum", "logsumexp", "max", "mean", "min", "numel",

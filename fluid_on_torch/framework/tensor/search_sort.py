@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
-from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor.operands import frozen, integer_operand
 from fluid_on_torch.framework.tensor.v2_operands import apply, as_list, named, scalar_rank
+from fluid_on_torch.framework.value import Value
 
 __all__ = ["argmax", "argmin", "argsort", "kthvalue", "searchsorted", "sort", "topk", "unique"]
 

@@ -9,17 +9,13 @@ import numpy as np
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
-from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.layers.tensor.creation import fill_constant
+from fluid_on_torch.framework.dispatch import emit, mode
+from fluid_on_torch.framework.tensor.fluid_functions import fill_constant
+from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.schema.dialects import dialect_attributes
 
 Axes = int | Sequence[int] | None
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def release() -> str:
-    """Whose results the 2.x functions give. Paddle 1.8 has none of them, so in its dialect they are 2.3's."""
-    return "2.6" if dialect.current().name == "2.6" else "2.3"
 
 
 def scalar_rank() -> int:
@@ -29,7 +25,7 @@ def scalar_rank() -> int:
 
 def apply(op_type: str, /, **arguments: Any) -> Any:
     """`emit`, with the attributes that make the op behave as in 2.x."""
-    arguments.update(dialect_attributes(op_type, release()))
+    arguments.update(dialect_attributes(op_type, dialect.current().v2_results))
     return emit(op_type, **arguments)
 
 

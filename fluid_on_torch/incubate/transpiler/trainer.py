@@ -7,8 +7,8 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.names import GRAD
 from fluid_on_torch.framework import Block, Operator, OpRole, Program
-from fluid_on_torch.framework.ir.variable import GRAD
 from fluid_on_torch.incubate.transpiler.collective import forget
 from fluid_on_torch.incubate.transpiler.plan import Declared, Plan, Update
 from fluid_on_torch.incubate.transpiler.server import declare

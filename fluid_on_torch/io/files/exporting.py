@@ -82,7 +82,7 @@ def _complete_attributes(op: Operator, schema: Schema) -> Iterator[str]:
         if name not in schema.types and op.has_attr(name):
             if default is None or op._attrs[name] != attributes.coerce(default, kind):
                 yield f"{op.type} with {name}={op._attrs[name]!r:.40}"
-            elif dialect.current().name == "1.8":  # In a 2.x file, an absent attribute can mean another value.
+            elif dialect.current().saves_for_1_8:  # In a 2.x file, an absent attribute can mean another value.
                 op._remove_attr(name)
 
 
@@ -98,6 +98,6 @@ def complete_for_paddle(program: Program) -> None:
         else:
             unknown += _complete_attributes(op, schema)
             unknown += [f"{op.type} with {s}" for s, names in op._inputs.items() if names and s not in schema.inputs]
-    if unknown and dialect.current().name == "1.8":
+    if unknown and dialect.current().saves_for_1_8:
         listed = ", ".join(dict.fromkeys(unknown))
         warnings.warn(f"don't run this model in Paddle 1.8.5, which doesn't know {listed}", stacklevel=4)

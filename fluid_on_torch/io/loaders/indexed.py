@@ -106,7 +106,7 @@ class DataLoader:
     ) -> None:
         _require(isinstance(dataset, Dataset), "DataLoader: dataset must be a Dataset", dataset)
         _require(return_list or in_dygraph_mode() or feed_list, "DataLoader needs feed_list to make feeds", feed_list)
-        _require(places is not None or dialect.current().name != "1.8", "DataLoader needs places", places)
+        _require(places is not None or not dialect.current().strict_arguments, "DataLoader needs places", places)
         _require(num_workers >= 0, "DataLoader: num_workers must not be negative", num_workers)
         _require(timeout >= 0, "DataLoader: timeout must not be negative", timeout)
         self.places = as_places(mode.place if places is None else places)

@@ -41,7 +41,7 @@ def crossings(block: Block) -> tuple[list[str], list[str]]:
     for op in block.ops:
         reads |= {name: None for name in op.input_arg_names if name not in writes}
         writes |= dict.fromkeys(op.output_arg_names)
-    outer = {name for name in reads | writes if name not in block.vars and block._find_var_recursive(name)}
+    outer = {name for name in reads | writes if name not in block.vars and block._find_var_recursive(name) is not None}
     return [name for name in reads if name in outer], [name for name in writes if name in outer]
 
 

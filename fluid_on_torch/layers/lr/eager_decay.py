@@ -235,7 +235,7 @@ class LinearLrWarmup(LearningRateDecay):
 
     def _rate(self) -> Any:
         later = self.learning_rate() if isinstance(self.learning_rate, LearningRateDecay) else self.learning_rate
-        start = 0 if dialect.is_1x() else self.start_lr
+        start = self.start_lr if dialect.current().warmup_adds_start_lr else 0
         return start + self.lr_ratio_before_warmup * self.step_num if self.step_num < self.warmup_steps else later
 
 

@@ -53,7 +53,9 @@ def _embed(
     dtype: DTypeLike,
 ) -> Value:
     helper = LayerHelper("embedding")
-    check_variable_and_dtype(ids, "input", ("int64",) if dialect.current().name != "2.6" else INTEGERS, "embedding")
+    check_variable_and_dtype(
+        ids, "input", INTEGERS if dialect.current().embedding_takes_int32 else ("int64",), "embedding"
+    )
     check_dtype(dtype, "dtype", FLOATS, "embedding")
     return helper.emit(
         op_type,
@@ -108,7 +110,7 @@ def dropout(
     if not seed and default_main_program().random_seed:
         seed = default_main_program().random_seed
     if mode.eager:  # Paddle 1.8 goes by train() and eval() alone here.
-        is_test = not mode.training or (is_test and dialect.current().name != "1.8")
+        is_test = not mode.training or (is_test and dialect.current().dropout_reads_is_test)
     return emit(
         "dropout",
         name=name,

@@ -30,7 +30,7 @@ def _pool(rank: int, x: Value, size: Sizes, kind: str, stride: Sizes, padding: A
         pooling_type=kind,
         ksize=convert_to_list(size, rank, f"{layer}: pool_size"),
         strides=convert_to_list(stride, rank, f"{layer}: pool_stride"),
-        clip_divisor=dialect.current().name != "1.8",
+        clip_divisor=dialect.current().pool_clips_divisor,
         **options,
     )
 

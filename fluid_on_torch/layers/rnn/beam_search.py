@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fluid_on_torch import layers
 from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, emit
 from fluid_on_torch.framework.checks import FLOATS_32_64, INTEGERS, check_type, check_variable_and_dtype
+from fluid_on_torch.layers.nn import activation
 from fluid_on_torch.layers.rnn.cells import blend
 from fluid_on_torch.layers.rnn.decode import Decoder
+from fluid_on_torch.layers.tensor import creation, logic, manipulation, math, search_sort, slice_gather
 from fluid_on_torch.layers.utils import flatten, map_structure
 
 __all__ = ["BeamSearchDecoder", "beam_search", "beam_search_decode", "gather_tree"]
@@ -76,7 +77,7 @@ def gather_tree(ids: Value, parents: Value) -> Value:
 def _per_beam(x: Value, beam_size: int) -> Value:
     """[batch, ...] as [batch, beams, ...]."""
     check_type(x, "x", Value, "BeamSearchDecoder")
-    return layers.expand(layers.unsqueeze(x, [1]), [1, beam_size] + [1] * (len(x.shape) - 1))
+    return manipulation.expand(manipulation.unsqueeze(x, [1]), [1, beam_size] + [1] * (len(x.shape) - 1))
 
 
 class BeamSearchDecoder(Decoder):
@@ -114,23 +115,25 @@ class BeamSearchDecoder(Decoder):
     @property
     def tracks_own_finished(self) -> bool:
         """1.8 counts a beam's place as finished for good, even after another hypothesis has moved into it."""
-        return dialect.current().name != "1.8"
+        return dialect.current().beam_search_tracks_finished
 
     @staticmethod
     def tile_beam_merge_with_batch(x: Value, beam_size: int) -> Value:
         """[batch, ...] as [batch * beams, ...], with each row repeated."""
         tiled, rank = _per_beam(x, beam_size), len(x.shape)
         # With the two axes last, reshape can copy the other sizes even if they are unknown.
-        merged = layers.reshape(layers.transpose(tiled, [*range(2, rank + 1), 0, 1]), [0] * (rank - 1) + [-1])
-        return layers.transpose(merged, [rank - 1, *range(rank - 1)])
+        merged = manipulation.reshape(
+            manipulation.transpose(tiled, [*range(2, rank + 1), 0, 1]), [0] * (rank - 1) + [-1]
+        )
+        return manipulation.transpose(merged, [rank - 1, *range(rank - 1)])
 
     def _split_batch_beams(self, x: Value) -> Value:
         check_type(x, "x", Value, "BeamSearchDecoder")
-        return layers.reshape(x, [-1, self.beam_size, *x.shape[1:]])
+        return manipulation.reshape(x, [-1, self.beam_size, *x.shape[1:]])
 
     def _merge_batch_beams(self, x: Value) -> Value:
         check_type(x, "x", Value, "BeamSearchDecoder")
-        return layers.reshape(x, [-1, *x.shape[2:]])
+        return manipulation.reshape(x, [-1, *x.shape[2:]])
 
     def _expand_to_beam_size(self, x: Value) -> Value:
         return _per_beam(x, self.beam_size)
@@ -140,18 +143,18 @@ class BeamSearchDecoder(Decoder):
         check_type(probs, "probs", Value, "BeamSearchDecoder")
         check_type(finished, "finished", Value, "BeamSearchDecoder")
         words = probs.shape[-1]
-        ending = layers.assign(np.where(np.arange(words) == self.end_token, 0, -self.kinf).astype("float32"))
-        endings = layers.elementwise_add(layers.zeros_like(probs), layers.cast(ending, probs.dtype))
-        return blend(layers.cast(finished, probs.dtype), endings, probs)
+        ending = creation.assign(np.where(np.arange(words) == self.end_token, 0, -self.kinf).astype("float32"))
+        endings = math.elementwise_add(creation.zeros_like(probs), math.cast(ending, probs.dtype))
+        return blend(math.cast(finished, probs.dtype), endings, probs)
 
     def _gather(self, x: Value, indices: Value, batch_size: Value) -> Value:
         """`x[sample, indices[sample, beam]]`."""
         for argument, value in (("x", x), ("indices", indices), ("batch_size", batch_size)):
             check_type(value, argument, Value, "BeamSearchDecoder")
-        samples = layers.range(0, layers.cast(batch_size, indices.dtype), 1, indices.dtype)
-        coordinates = layers.stack([_per_beam(samples, self.beam_size), indices], axis=2)
+        samples = creation.range(0, math.cast(batch_size, indices.dtype), 1, indices.dtype)
+        coordinates = manipulation.stack([_per_beam(samples, self.beam_size), indices], axis=2)
         coordinates.stop_gradient = True
-        return layers.gather_nd(x, coordinates)
+        return slice_gather.gather_nd(x, coordinates)
 
     def _embedded(self, tokens: Value) -> Any:
         tokens.stop_gradient = True
@@ -159,34 +162,36 @@ class BeamSearchDecoder(Decoder):
 
     def initialize(self, initial_cell_states: Any) -> tuple[Any, Any, Value]:
         reference = flatten(initial_cell_states)[0]
-        self.batch_size = layers.shape(reference)[0]
+        self.batch_size = creation.shape(reference)[0]
         self.start_token_tensor, self.end_token_tensor = (
-            layers.fill_constant([1], "int64", token) for token in (self.start_token, self.end_token)
+            creation.fill_constant([1], "int64", token) for token in (self.start_token, self.end_token)
         )
         tokens, lengths, finished = (
-            layers.fill_constant_batch_size_like(reference, [-1, self.beam_size], dtype, value)
+            creation.fill_constant_batch_size_like(reference, [-1, self.beam_size], dtype, value)
             for dtype, value in (("int64", self.start_token), ("int64", 0), ("bool", False))
         )
         # The beams start alike, so only the first may be continued.
         first_only = np.where(np.arange(self.beam_size), -self.kinf, 0).astype("float32")
-        log_probs = layers.expand(layers.assign(first_only[None]), [self.batch_size, 1])
+        log_probs = manipulation.expand(creation.assign(first_only[None]), [self.batch_size, 1])
         states = map_structure(self._expand_to_beam_size, initial_cell_states)
         return self._embedded(tokens), self.StateWrapper(states, log_probs, finished, lengths), finished
 
     def _beam_search_step(self, time: Value, logits: Value, next_cell_states: Any, beam_state: Any) -> tuple[Any, Any]:
         """The outputs and the state after choosing among all the beams' continuations."""
         self.vocab_size = logits.shape[-1]
-        added = self._mask_probs(layers.log(layers.softmax(logits)), beam_state.finished)
-        totals = layers.elementwise_add(added, layers.cast(beam_state.log_probs, added.dtype), axis=0)
-        scores, best = layers.topk(layers.reshape(totals, [-1, self.beam_size * self.vocab_size]), self.beam_size)
-        words = layers.fill_constant([1], "int64", self.vocab_size)
-        parents, tokens = layers.elementwise_floordiv(best, words), layers.elementwise_mod(best, words)
+        added = self._mask_probs(activation.log(activation.softmax(logits)), beam_state.finished)
+        totals = math.elementwise_add(added, math.cast(beam_state.log_probs, added.dtype), axis=0)
+        scores, best = search_sort.topk(
+            manipulation.reshape(totals, [-1, self.beam_size * self.vocab_size]), self.beam_size
+        )
+        words = creation.fill_constant([1], "int64", self.vocab_size)
+        parents, tokens = math.elementwise_floordiv(best, words), math.elementwise_mod(best, words)
         states, finished, lengths = map_structure(
             lambda x: self._gather(x, parents, self.batch_size),
             [next_cell_states, beam_state.finished, beam_state.lengths],
         )
-        lengths = lengths + layers.cast(layers.logical_not(finished), lengths.dtype)
-        finished = layers.logical_or(finished, layers.equal(tokens, self.end_token_tensor))
+        lengths = lengths + math.cast(logic.logical_not(finished), lengths.dtype)
+        finished = logic.logical_or(finished, logic.equal(tokens, self.end_token_tensor))
         return self.OutputWrapper(scores, tokens, parents), self.StateWrapper(states, scores, finished, lengths)
 
     def step(self, time: Value, inputs: Any, states: Any, **kwargs: Any) -> tuple[Any, Any, Any, Value]:

@@ -6,11 +6,13 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Value, default_main_program, mode
+from fluid_on_torch.layers.control_flow import tensor_array, while_loop
 from fluid_on_torch.layers.control_flow.sub_blocks import around
+from fluid_on_torch.layers.nn import activation
 from fluid_on_torch.layers.rnn.cells import blend, swap_batch_and_time
+from fluid_on_torch.layers.tensor import creation, logic, manipulation, math, random, reduce, search_sort, slice_gather
 from fluid_on_torch.layers.utils import map_structure
 
 __all__ = [
@@ -50,18 +52,18 @@ class _Steps:
 
     def __init__(self, first: Value) -> None:
         with contextlib.nullcontext() if mode.eager else around(default_main_program().current_block()):
-            self.array = layers.create_array(first.dtype)
+            self.array = tensor_array.create_array(first.dtype)
 
     def stacked(self) -> Value:
         if mode.eager:
-            return layers.stack(self.array)
-        return layers.tensor_array_to_tensor(self.array, axis=0, use_stack=True)[0]
+            return manipulation.stack(self.array)
+        return tensor_array.tensor_array_to_tensor(self.array, axis=0, use_stack=True)[0]
 
 
 def _kept_if(finished: Value, old: Value, new: Value) -> Value:
     if old.dtype == VarType.BOOL:
-        return layers.cast(_kept_if(finished, layers.cast(old, "int32"), layers.cast(new, "int32")), "bool")
-    mask = layers.cast(finished, old.dtype)
+        return math.cast(_kept_if(finished, math.cast(old, "int32"), math.cast(new, "int32")), "bool")
+    mask = math.cast(finished, old.dtype)
     mask.stop_gradient = True
     return blend(mask, old, new)
 
@@ -83,25 +85,25 @@ def dynamic_decode(
     """
     first = decoder.initialize(inits)
     # The loop overwrites its variables, so it gets copies.
-    inputs, states, finished = first if mode.eager else map_structure(layers.assign, list(first))
-    time, lengths = layers.fill_constant([1], "int64", 0), layers.cast(layers.zeros_like(finished), "int64")
+    inputs, states, finished = first if mode.eager else map_structure(creation.assign, list(first))
+    time, lengths = creation.fill_constant([1], "int64", 0), math.cast(creation.zeros_like(finished), "int64")
     finished.stop_gradient = lengths.stop_gradient = True
-    limit = None if max_step_num is None else layers.fill_constant([1], "int64", max_step_num)
+    limit = None if max_step_num is None else creation.fill_constant([1], "int64", max_step_num)
     collected: list[Any] = []
 
     def unfinished(time: Value, inputs: Any, states: Any, finished: Value, lengths: Value) -> Value:
-        running = layers.logical_not(layers.reduce_all(finished))
-        return running if limit is None else layers.logical_and(running, layers.less_equal(time, limit))
+        running = logic.logical_not(reduce.reduce_all(finished))
+        return running if limit is None else logic.logical_and(running, logic.less_equal(time, limit))
 
     def advance(time: Value, inputs: Any, states: Any, finished: Value, lengths: Value) -> list[Any]:
         outputs, next_states, next_inputs, next_finished = decoder.step(time, inputs, states, **kwargs)
         if getattr(decoder, "tracks_own_finished", False):
             lengths = getattr(next_states, "lengths", lengths)
         else:
-            next_finished = layers.logical_or(next_finished, finished)
+            next_finished = logic.logical_or(next_finished, finished)
             # In dygraph mode, Paddle leaves out the step that finishes a sequence.
             over = next_finished if mode.eager else finished
-            lengths = layers.elementwise_add(lengths, layers.cast(layers.logical_not(over), "int64"))
+            lengths = math.elementwise_add(lengths, math.cast(logic.logical_not(over), "int64"))
             if impute_finished:
                 next_states = map_structure(lambda old, new: _kept_if(over, old, new), states, next_states)
             if is_test and not mode.eager:
@@ -111,10 +113,10 @@ def dynamic_decode(
                 )
         if not collected:
             collected.append(map_structure(_Steps, outputs))
-        map_structure(lambda x, steps: layers.array_write(x, time, steps.array), outputs, collected[0])
-        return [layers.increment(time, in_place=False), next_inputs, next_states, next_finished, lengths]
+        map_structure(lambda x, steps: tensor_array.array_write(x, time, steps.array), outputs, collected[0])
+        return [math.increment(time, in_place=False), next_inputs, next_states, next_finished, lengths]
 
-    _, _, states, _, lengths = layers.while_loop(
+    _, _, states, _, lengths = while_loop.while_loop(
         unfinished, advance, [time, inputs, states, finished, lengths], is_test
     )
     if not collected:
@@ -147,22 +149,26 @@ class TrainingHelper(DecodeHelper):
         self._time_axis = axis = 0 if time_major else 1
         # The last step asks for an input too.
         self.inputs_ = map_structure(
-            lambda x: layers.pad(x, [int(side == 2 * axis + 1) for side in range(2 * len(x.shape))]), inputs
+            lambda x: slice_gather.pad(x, [int(side == 2 * axis + 1) for side in range(2 * len(x.shape))]), inputs
         )
 
     def _at(self, time: Any) -> Any:
         axes, starts, ends = [self._time_axis], [time], [time + 1]
-        return map_structure(lambda x: layers.squeeze(layers.slice(x, axes, starts, ends), axes), self.inputs_)
+        return map_structure(
+            lambda x: manipulation.squeeze(slice_gather.slice(x, axes, starts, ends), axes), self.inputs_
+        )
 
     def initialize(self) -> tuple[Any, Value]:
-        return self._at(0), layers.equal(self.sequence_length, layers.fill_constant([1], self.sequence_length.dtype, 0))
+        return self._at(0), logic.equal(
+            self.sequence_length, creation.fill_constant([1], self.sequence_length.dtype, 0)
+        )
 
     def sample(self, time: Value, outputs: Any, states: Any) -> Value:
-        return layers.argmax(outputs, axis=-1)
+        return search_sort.argmax(outputs, axis=-1)
 
     def next_inputs(self, time: Value, outputs: Any, states: Any, sample_ids: Value) -> tuple[Value, Any, Any]:
-        following = layers.cast(time, "int32") + 1
-        return layers.less_equal(layers.cast(self.sequence_length, "int32"), following), self._at(following), states
+        following = math.cast(time, "int32") + 1
+        return logic.less_equal(math.cast(self.sequence_length, "int32"), following), self._at(following), states
 
 
 class GreedyEmbeddingHelper(DecodeHelper):
@@ -170,17 +176,17 @@ class GreedyEmbeddingHelper(DecodeHelper):
 
     def __init__(self, embedding_fn: Callable[[Value], Any], start_tokens: Value, end_token: int) -> None:
         self.embedding_fn, self.start_tokens = embedding_fn, start_tokens
-        self.end_token = layers.fill_constant([1], "int64", end_token)
+        self.end_token = creation.fill_constant([1], "int64", end_token)
 
     def initialize(self) -> tuple[Any, Value]:
-        finished = layers.fill_constant_batch_size_like(self.start_tokens, [-1], "bool", False)
+        finished = creation.fill_constant_batch_size_like(self.start_tokens, [-1], "bool", False)
         return self.embedding_fn(self.start_tokens), finished
 
     def sample(self, time: Value, outputs: Any, states: Any) -> Value:
-        return layers.argmax(outputs, axis=-1)
+        return search_sort.argmax(outputs, axis=-1)
 
     def next_inputs(self, time: Value, outputs: Any, states: Any, sample_ids: Value) -> tuple[Value, Any, Any]:
-        return layers.equal(sample_ids, self.end_token), self.embedding_fn(sample_ids), states
+        return logic.equal(sample_ids, self.end_token), self.embedding_fn(sample_ids), states
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
@@ -199,9 +205,9 @@ class SampleEmbeddingHelper(GreedyEmbeddingHelper):
 
     def sample(self, time: Value, outputs: Any, states: Any) -> Value:
         logits = outputs if self.softmax_temperature is None else outputs / self.softmax_temperature
-        probabilities = layers.softmax(logits)
+        probabilities = activation.softmax(logits)
         probabilities.stop_gradient = True
-        return layers.sampling_id(probabilities, seed=self.seed or 0, dtype=self.start_tokens.dtype)
+        return random.sampling_id(probabilities, seed=self.seed or 0, dtype=self.start_tokens.dtype)
 
 
 class BasicDecoder(Decoder):

@@ -9,19 +9,19 @@ import numpy as np
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
-from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, convert_dtype, emit, mode
-from fluid_on_torch.framework.checks import FLOATS, NUMBERS, require
+from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit
+from fluid_on_torch.framework.checks import FLOATS, NUMBERS
 from fluid_on_torch.framework.ir.labels import device_guard
+from fluid_on_torch.framework.tensor.fluid_functions import assign, fill_constant, rank, shape, zeros
 from fluid_on_torch.framework.tensor.operands import (
+    FILLABLE,
     WIDE,
     check_tensor,
     constant_attributes,
     frozen,
     prefix_for,
-    shape_operands,
     zero_dim,
 )
-from fluid_on_torch.ops.tensor.creation import literal_attributes
 
 __all__ = [
     "arange",
@@ -44,48 +44,6 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-
-_FILLABLE = ("bool", *NUMBERS)
-
-
-def assign(input: Value | np.ndarray, output: Value | None = None) -> Value:
-    """A copy of a tensor or an array, in `output` or in a new variable."""
-    if isinstance(input, Value):
-        check_tensor(input, "input", _FILLABLE, "assign")
-        return emit("assign", X=input, into={"Out": output})
-    strict = dialect.current().name == "1.8"
-    if not isinstance(input, np.ndarray if strict else (np.ndarray, np.generic, list, tuple, int, float)):
-        raise TypeError(f"assign: input must be a Variable or an array, got {type(input).__name__}")
-    array = np.asarray(input) if strict or zero_dim() else np.atleast_1d(input)
-    if strict and array.dtype.name not in ("bool", "float32", "int32", "int64"):
-        raise TypeError(f"assign: an array must be bool, float32, int32 or int64, got {array.dtype}")
-    dtype = "float32" if array.dtype == np.float64 else convert_dtype(array.dtype)
-    literal = literal_attributes(array, dtype)
-    return emit("assign_value", layer="assign", into={"Out": output}, dtype=var_type(dtype), **literal)
-
-
-def fill_constant(
-    shape: Any,
-    dtype: DTypeLike,
-    value: float | Value,
-    force_cpu: bool = False,
-    out: Value | None = None,
-    name: str | None = None,
-) -> Value:
-    """A tensor of one value. `shape` is a tensor, or a list of numbers and tensors."""
-    check_type(shape, "shape", (Value, list, tuple), "fill_constant")
-    if dialect.current().name == "1.8":
-        check_dtype(dtype, "dtype", _FILLABLE, "fill_constant")
-        if not mode.eager and not isinstance(shape, Value):
-            require(len(shape) > 0, "fill_constant: the shape must have at least one axis")
-    if out is not None:
-        check_tensor(out, "out", [convert_dtype(dtype)], "fill_constant")
-    filling = {"ValueTensor": value} if isinstance(value, Value) else constant_attributes(value, dtype)
-    name = prefix_for("fill_constant", name)
-    filling |= shape_operands(shape, "fill_constant")
-    return frozen(
-        emit("fill_constant", name=name, into={"Out": out}, dtype=var_type(dtype), force_cpu=force_cpu, **filling)
-    )
 
 
 def fill_constant_batch_size_like(
@@ -114,11 +72,6 @@ def fill_constant_batch_size_like(
 def ones(shape: Any, dtype: DTypeLike, force_cpu: bool = False) -> Value:
     """A tensor of ones."""
     return fill_constant(shape, dtype, 1.0, force_cpu)
-
-
-def zeros(shape: Any, dtype: DTypeLike, force_cpu: bool = False, name: str | None = None) -> Value:
-    """A tensor of zeros."""
-    return fill_constant(shape, dtype, 0.0, force_cpu, name=name)
 
 
 def full(
@@ -150,7 +103,7 @@ def full_like(
 ) -> Value:
     """A tensor of one value, shaped as `input` and by default of its dtype."""
     dtype = input.dtype if dtype is None else dtype
-    check_dtype(dtype, "dtype", _FILLABLE, "full_like")
+    check_dtype(dtype, "dtype", FILLABLE, "full_like")
     with device_guard(device):
         attrs: dict[str, Any] = {"value": fill_value, "dtype": var_type(dtype)}
         result = emit("fill_any_like", layer="full_like", name=name, into={"Out": out}, X=input, **attrs)
@@ -246,20 +199,8 @@ def linspace(
             slots[slot] = value
         else:
             slots[slot] = _one_number(value, slot.lower(), "int32" if slot == "Num" else dtype, "linspace")
-    converts = dialect.current().name != "1.8" and dtype is not None
+    converts = dialect.current().linspace_converts and dtype is not None
     return emit("linspace", name=name, dtype=var_type(dtype) if converts else None, **slots)
-
-
-def shape(input: Value) -> Value:
-    """The sizes that `input` has when the Program runs, as an int32 vector."""
-    check_tensor(input, "input", _FILLABLE, "shape")
-    return emit("shape", Input=input)
-
-
-def rank(input: Value) -> Value:
-    """The number of axes of `input`, as an int32 tensor."""
-    check_type(input, "input", Value, "rank")
-    return assign(np.array(len(input.shape), "int32"))
 
 
 def size(input: Value) -> Value:

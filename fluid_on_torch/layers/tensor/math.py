@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
-from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit, mode, unique_name
+from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS, require
-from fluid_on_torch.framework.tensor.operands import frozen
-from fluid_on_torch.layers.layer_helper import LayerHelper, activate
+from fluid_on_torch.framework.tensor.fluid_functions import increment, scale
+from fluid_on_torch.framework.tensor.operands import emit_activated, frozen
+from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.ops.schema.dialects import in_dialect
 
 __all__ = [
@@ -21,20 +22,13 @@ __all__ = [
 _LARGEST = 3.4028234663852886e38
 
 
-def _emit_activated(op_type: str, act: str | None, name: str | None, **arguments: Any) -> Value:
-    if act is None:
-        return emit(op_type, name=name, **arguments)
-    name = name or unique_name.generate(op_type)
-    return activate(emit(op_type, name=name, **arguments), act, name)
-
-
 def _elementwise(op_type: str, formula: str) -> Callable[..., Value]:
     def layer(x: Value, y: Value, axis: int = -1, act: str | None = None, name: str | None = None) -> Value:
         if not mode.eager:
             require(x is not None and y is not None, f"{op_type}: x and y must be Variables, got None")
             check_variable_and_dtype(x, "x", NUMBERS, op_type)
             check_variable_and_dtype(y, "y", NUMBERS, op_type)
-        return _emit_activated(op_type, act, name, X=x, Y=y, axis=axis, **in_dialect(op_type))
+        return emit_activated(op_type, act, name, X=x, Y=y, axis=axis, **in_dialect(op_type))
 
     layer.__name__ = layer.__qualname__ = op_type
     layer.__doc__ = f"{formula}. The operand of lower rank starts at `axis` of the other; -1 lines up their ends."
@@ -50,20 +44,6 @@ elementwise_min = _elementwise("elementwise_min", "The lesser of x and y")
 elementwise_pow = _elementwise("elementwise_pow", "x to the power y")
 elementwise_mod = _elementwise("elementwise_mod", "The remainder of x / y")
 elementwise_floordiv = _elementwise("elementwise_floordiv", "x / y, rounded towards zero (down in the 2.6 dialect)")
-
-
-def scale(
-    x: Value,
-    scale: float | Value = 1.0,
-    bias: float = 0.0,
-    bias_after_scale: bool = True,
-    act: str | None = None,
-    name: str | None = None,
-) -> Value:
-    """scale · x + bias, or scale · (x + bias). A `scale` that is a tensor gets no gradient."""
-    check_variable_and_dtype(x, "x", (*NUMBERS, "int8", "int16", "uint8"), "scale")
-    factor = {"ScaleTensor": scale} if isinstance(scale, Value) else {"scale": float(scale)}
-    return _emit_activated("scale", act, name, X=x, bias=float(bias), bias_after_scale=bias_after_scale, **factor)
 
 
 def addcmul(
@@ -97,12 +77,6 @@ def sum(x: Value | Sequence[Value]) -> Value:
 def sums(input: Value | Sequence[Value], out: Value | None = None) -> Value:
     """The sum of several tensors of one shape, written to `out` if it is given."""
     return _add_all("sums", "input", input, out)
-
-
-def increment(x: Value, value: float = 1.0, in_place: bool = True) -> Value:
-    """x + value, for an `x` of one element. By default `x` itself changes."""
-    check_variable_and_dtype(x, "x", NUMBERS, "increment")
-    return emit("increment", X=x, step=float(value), into={"Out": x if in_place else None})
 
 
 def cast(x: Value, dtype: DTypeLike) -> Value:

@@ -8,6 +8,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, convert_dtype, emit, mode
 from fluid_on_torch.framework.checks import INTEGERS
+from fluid_on_torch.framework.tensor.fluid_functions import nonzero, where
 from fluid_on_torch.framework.tensor.operands import WIDE, check_tensor, integer_operand
 
 __all__ = [
@@ -29,13 +30,13 @@ _ORDERED = ("uint8", "int16", *WIDE)
 def argmax(x: Value, axis: int = 0) -> Value:
     """The first position of the largest element along an axis, as int64."""
     check_tensor(x, "x", _ORDERED, "argmax")
-    return emit("arg_max", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().name != "2.3")
+    return emit("arg_max", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().fluid_argmax_drops_axis)
 
 
 def argmin(x: Value, axis: int = 0) -> Value:
     """The first position of the smallest element along an axis, as int64."""
     check_tensor(x, "x", _ORDERED, "argmin")
-    return emit("arg_min", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().name != "2.3")
+    return emit("arg_min", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().fluid_argmax_drops_axis)
 
 
 def argsort(input: Value, axis: int = -1, descending: bool = False, name: str | None = None) -> tuple[Value, Value]:
@@ -49,19 +50,6 @@ def topk(input: Value, k: int | Value, name: str | None = None) -> tuple[Value, 
     """The k largest elements along the last axis, in order, and their positions. Neither passes a gradient."""
     count = integer_operand(k, "k", "K")
     return emit("top_k", name=name, outputs=("Out", "Indices"), stop_gradient=True, X=input, **count)
-
-
-def where(condition: Value) -> Value:
-    """The coordinates [count, rank] of the elements that are true."""
-    return emit("where_index", Condition=condition)
-
-
-def nonzero(input: Value, as_tuple: bool = False) -> Value | tuple[Value, ...]:
-    """The coordinates [count, rank] of the elements that are not zero; or a column [count, 1] for each axis."""
-    found, rank = where(input), len(input.shape)
-    if not as_tuple:
-        return found
-    return (found,) if rank == 1 else tuple(found[:, axis : axis + 1] for axis in range(rank))
 
 
 def _check_unique(x: Value, dtype: DTypeLike, layer: str) -> None:

@@ -5,13 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fluid_on_torch.core import dialect
-from fluid_on_torch.framework import Value, check_dtype, check_type, emit, mode
+from fluid_on_torch.framework import Value, check_type, emit, mode
 from fluid_on_torch.framework.checks import INTEGERS, NUMBERS, require
-from fluid_on_torch.framework.tensor.operands import WIDE, called, check_tensor, integer_operands, prefix_for, zero_dim
-from fluid_on_torch.layers.tensor.creation import zeros
+from fluid_on_torch.framework.tensor.fluid_functions import (
+    gather_nd,
+    index_sample,
+    scatter_nd,
+    scatter_nd_add,
+    slice,
+    strided_slice,
+    tril,
+    triu,
+)
+from fluid_on_torch.framework.tensor.operands import WIDE, called, check_tensor, integer_operands, prefix_for
 from fluid_on_torch.layers.tensor.manipulation import reshape
 
 __all__ = [
@@ -37,38 +44,7 @@ __all__ = [
     "triu",
 ]
 
-_INTEGER = (int, np.integer)
-
-
-def _window(op_type: str, input: Value, axes: Sequence[int], **bounds: Any) -> Value:
-    name, flags = prefix_for(op_type), [1] * len(axes)
-    operands: dict[str, Any] = {}
-    for key, given in bounds.items():
-        operands |= integer_operands(given, key, f"{key.capitalize()}Tensor", f"{key.capitalize()}TensorList", name)
-        items = [given] * len(axes) if isinstance(given, Value) else given
-        flags = [-1 if isinstance(item, Value) else flag for item, flag in zip(items, flags)]
-    return emit(op_type, name=name, Input=input, axes=axes, infer_flags=flags, **operands)
-
-
-def slice(input: Value, axes: Sequence[int], starts: Any, ends: Any) -> Value:
-    """`input[start:end]` along each of `axes`. The bounds are a tensor, or a list of numbers and tensors."""
-    for name, given in {"starts": starts, "ends": ends}.items():
-        if not isinstance(given, (list, tuple, Value)):
-            raise ValueError(f"slice: {name} must be a list or a Variable, got {type(given).__name__}")
-    return _window("slice", input, axes, starts=starts, ends=ends)
-
-
-def strided_slice(input: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Value:
-    """`slice` with steps. Under a negative step, the end -1 takes in the first element."""
-    check_tensor(input, "input", WIDE, "strided_slice")
-    check_type(axes, "axes", (list, tuple), "strided_slice")
-    bounds = {"starts": starts, "ends": ends, "strides": strides}
-    for name, given in bounds.items():
-        check_type(given, name, (list, tuple, Value), "strided_slice")
-        for item in [given] if isinstance(given, Value) else given:
-            if isinstance(item, Value):
-                check_dtype(item.dtype, name, INTEGERS, "strided_slice")
-    return _window("strided_slice", input, axes, **bounds)
+from fluid_on_torch.framework.tensor.operands import INTEGER
 
 
 def crop(x: Value, shape: Any = None, offsets: Any = None, name: str | None = None) -> Value:
@@ -89,7 +65,7 @@ def crop_tensor(x: Value, shape: Any = None, offsets: Any = None, name: str | No
     for key, given in {"shape": shape, "offsets": offsets}.items():
         check_type(given, key, (list, tuple, Value), "crop_tensor")
         for item in [] if isinstance(given, Value) else given:
-            check_type(item, f"each item of {key}", (*_INTEGER, Value), "crop_tensor")
+            check_type(item, f"each item of {key}", (*INTEGER, Value), "crop_tensor")
             if not isinstance(item, Value) and (item < 0 if key == "offsets" else item == 0 or item < -1):
                 raise ValueError(f"crop_tensor: a size is positive or -1, and an offset not negative; {key} has {item}")
     name = prefix_for("crop_tensor", name)
@@ -132,8 +108,8 @@ def pad2d(
 def reverse(x: Value, axis: int | Sequence[int]) -> Value:
     """`x` backwards along one axis or several."""
     check_tensor(x, "x", ("uint8", *WIDE), "reverse")
-    check_type(axis, "axis", (*_INTEGER, list, tuple), "reverse")
-    return emit("reverse", X=x, axis=[axis] if isinstance(axis, _INTEGER) else axis)
+    check_type(axis, "axis", (*INTEGER, list, tuple), "reverse")
+    return emit("reverse", X=x, axis=[axis] if isinstance(axis, INTEGER) else axis)
 
 
 def flip(input: Value, dims: Sequence[int], name: str | None = None) -> Value:
@@ -146,43 +122,18 @@ def flip(input: Value, dims: Sequence[int], name: str | None = None) -> Value:
 
 def roll(input: Value, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Value:
     """`input` shifted in a circle along `dims`; with none, as if it were flat."""
-    shifts = [shifts] if isinstance(shifts, _INTEGER) else shifts
+    shifts = [shifts] if isinstance(shifts, INTEGER) else shifts
     check_type(shifts, "shifts", (list, tuple), "roll")
     if dims is None and not mode.eager and list(input.shape).count(-1) <= 1:  # Paddle 1.8's op needs an axis.
         return reshape(roll(reshape(input, [-1, 1]), shifts, 0), input.shape)
-    dims = [dims] if isinstance(dims, _INTEGER) else [] if dims is None else dims
+    dims = [dims] if isinstance(dims, INTEGER) else [] if dims is None else dims
     check_type(dims, "dims", (list, tuple), "roll")
     return emit("roll", X=input, shifts=shifts, dims=dims)
-
-
-def _triangle(layer: str, input: Value, diagonal: int, name: str | None) -> Value:
-    check_tensor(input, "input", WIDE, layer)
-    if len(input.shape) < 2:
-        raise ValueError(f"{layer}: input must have two axes at least, got the shape {list(input.shape)}")
-    if not isinstance(diagonal, _INTEGER):
-        raise TypeError(f"{layer}: diagonal must be an int, got {type(diagonal).__name__}")
-    into = {"Out": called(name, input.dtype)}
-    return emit("tril_triu", layer=layer, into=into, X=input, diagonal=diagonal, lower=layer == "tril")
-
-
-def tril(input: Value, diagonal: int = 0, name: str | None = None) -> Value:
-    """Each matrix of `input` with zeros above a diagonal, counted upwards from the main one."""
-    return _triangle("tril", input, diagonal, name)
-
-
-def triu(input: Value, diagonal: int = 0, name: str | None = None) -> Value:
-    """Each matrix of `input` with zeros below a diagonal, counted upwards from the main one."""
-    return _triangle("triu", input, diagonal, name)
 
 
 def gather(input: Value, index: Value, overwrite: bool = True) -> Value:
     """The rows `index` of `input`. A row taken twice gets its last gradient, or without `overwrite` their sum."""
     return emit("gather", X=input, Index=index, overwrite=overwrite)
-
-
-def gather_nd(input: Value, index: Value, name: str | None = None) -> Value:
-    """The slices of `input` at the coordinates that the last axis of `index` holds."""
-    return emit("gather_nd", name=name, X=input, Index=index, zero_dim=zero_dim())
 
 
 def index_select(input: Value, index: Value, dim: int = 0) -> Value:
@@ -192,29 +143,10 @@ def index_select(input: Value, index: Value, dim: int = 0) -> Value:
     return emit("index_select", X=input, Index=index, dim=dim)
 
 
-def index_sample(x: Value, index: Value) -> Value:
-    """out[i, j] = x[i, index[i, j]]."""
-    check_tensor(x, "x", WIDE, "index_sample")
-    check_tensor(index, "index", INTEGERS, "index_sample")
-    return emit("index_sample", X=x, Index=index)
-
-
 def scatter(input: Value, index: Value, updates: Value, name: str | None = None, overwrite: bool = True) -> Value:
     """`input` with its rows `index` replaced: by the last update of each, or without `overwrite` by their sum."""
-    clear = dialect.current().name != "1.8" or None
+    clear = dialect.current().scatter_clears_gradient or None
     return emit("scatter", name=name, X=input, Ids=index, Updates=updates, overwrite=overwrite, clear_gradient=clear)
-
-
-def scatter_nd_add(ref: Value, index: Value, updates: Value, name: str | None = None) -> Value:
-    """`ref` with `updates` added at the coordinates that the last axis of `index` holds."""
-    if ref.dtype != updates.dtype:
-        raise ValueError(f"scatter_nd_add: ref and updates must have one dtype, got {ref.dtype} and {updates.dtype}")
-    return emit("scatter_nd_add", name=name, X=ref, Index=index, Updates=updates)
-
-
-def scatter_nd(index: Value, updates: Value, shape: Any, name: str | None = None) -> Value:
-    """`scatter_nd_add` into zeros of this shape."""
-    return scatter_nd_add(zeros(shape, updates.dtype), index, updates, name)
 
 
 def multiplex(inputs: list[Value], index: Value) -> Value:

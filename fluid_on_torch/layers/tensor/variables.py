@@ -61,7 +61,7 @@ def _check_declaration(shape: Any, dtype: DTypeLike, layer: str) -> None:
     check_type(shape, "shape", (list, tuple, np.ndarray), layer)
     for size in shape:
         check_type(size, "each size of the shape", (int, np.integer), layer)
-    if dialect.current().name == "1.8" and "complex" in convert_dtype(dtype):
+    if dialect.current().complex_as_pair and "complex" in convert_dtype(dtype):
         raise ValueError(f"{layer}: Paddle 1.8 has no variables of {convert_dtype(dtype)}")
     check_dtype(dtype, "dtype", _ELEMENT_TYPES, layer)
 

@@ -95,7 +95,7 @@ def array_to_lod_tensor(X: Any, RankTable: Any) -> Ragged:
     return Ragged(data, RankTable.lod + inner)
 
 
-@op("shrink_rnn_memory", shape=lambda X: _any_rows(X), grad=("X",), grad_reads=())
+@op("shrink_rnn_memory", view_of=("X",), shape=lambda X: _any_rows(X), grad=("X",), grad_reads=())
 def shrink_rnn_memory(X: Ragged, RankTable: Any, I: Tensor) -> Ragged:
     """The sequences of X, or its rows, that belong to the ranks still running at step I."""
     step = position(I)

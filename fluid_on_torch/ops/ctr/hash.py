@@ -111,6 +111,7 @@ def _pyramid_shape(X: Meta, W: Meta, num_emb: int, space_len: int, rand_len: int
 
 @op(
     "pyramid_hash",
+    view_of=("X",),
     outputs=("Out", "DropPos", "X_Temp_Out"),
     shape=_pyramid_shape,
     grad=False,

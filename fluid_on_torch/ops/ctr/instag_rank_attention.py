@@ -84,7 +84,7 @@ def _attention_shape(X: Meta, RankOffset: Meta, RankParam: Meta, MaxRank: int) -
     return X.shape[0], RankParam.shape[1]
 
 
-@op("rank_attention", shape=_attention_shape, grad=("RankParam",))
+@op("rank_attention", view_of=("RankParam",), shape=_attention_shape, grad=("RankParam",))
 def rank_attention(X: Tensor, RankOffset: Tensor, RankParam: Tensor, *, MaxRank: int = 3) -> Tensor:
     """The sum, over the instances shown with each one, of their features times the matrix for that pair of ranks.
 

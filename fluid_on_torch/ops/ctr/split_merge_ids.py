@@ -27,19 +27,19 @@ def split_rows(value: Any, heights: Sequence[int]) -> list[Any]:
     return pieces
 
 
-@op("split_byref", shape=unchanged, lod=None, grad_reads=())
+@op("split_byref", view_of=("X",), shape=unchanged, lod=None, grad_reads=())
 def split_byref(X: Tensor, *, sections: Ints = (), num: int = 0) -> list[Tensor]:
     """X as runs of `sections` rows, or as `num` equal ones."""
     return split_rows(X, sections or [len(X) // max(num, 1)] * num)
 
 
-@op("split_selected_rows", **_DECLARED)
+@op("split_selected_rows", view_of=("X",), **_DECLARED)
 def split_selected_rows(X: Any, *, height_sections: Longs = ()) -> list[Any]:
     """Sparse rows, as runs of these heights."""
     return split_rows(X, height_sections)
 
 
-@op("split_ids", **_DECLARED)
+@op("split_ids", view_of=("Ids",), **_DECLARED)
 def split_ids(Ids: list[Any], *, operator: Any) -> list[Any]:
     """For each of the n outputs, the distinct ids [k, 1] or the sparse rows whose remainder by n is its index."""
     if operator is None:
@@ -52,14 +52,14 @@ def split_ids(Ids: list[Any], *, operator: Any) -> list[Any]:
     return [ids[ids % count == index].unsqueeze(1) for index in range(count)]
 
 
-@op("merge_ids", **_DECLARED)
+@op("merge_ids", view_of=("Ids",), **_DECLARED)
 def merge_ids(Ids: list[Ragged], Rows: list[Tensor], X: list[Tensor]) -> list[Ragged]:
     """For each of Ids, its rows of the table that holds X at Rows."""
     table = SparseRows(torch.cat([rows.flatten() for rows in Rows]), torch.cat(X), -1)
     return [Ragged(look_up(table, ids.flatten()), lod) for ids, lod in Ids]
 
 
-@op("ref_by_trainer_id", **_DECLARED)
+@op("ref_by_trainer_id", view_of=("X",), **_DECLARED)
 def ref_by_trainer_id(X: list[Tensor], TrainerId: Tensor) -> Tensor:
     """X[TrainerId]."""
     if not 0 <= int(TrainerId) < len(X):
@@ -73,7 +73,7 @@ def fake_init(*, shape: Longs) -> Tensor:
     return torch.empty(list(shape), device="meta")
 
 
-@op("rows_of_gradient", **_DECLARED)
+@op("rows_of_gradient", view_of=("Ids", "X"), **_DECLARED)
 def rows_of_gradient(Ids: Tensor, X: Tensor, *, height: Long = 0) -> Any:
     """The gradient of a table that is elsewhere, from that of its rows at Ids, X [..., width]."""
     return SparseRows(Ids.flatten().long(), X.reshape(-1, X.shape[-1]), height)

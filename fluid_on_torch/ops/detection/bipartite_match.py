@@ -111,7 +111,14 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     return chosen
 
 
-@op("mine_hard_examples", outputs=("NegIndices", "UpdatedMatchIndices"), shape=_mining_shape, lod=None, grad=False)
+@op(
+    "mine_hard_examples",
+    view_of=("MatchIndices",),
+    outputs=("NegIndices", "UpdatedMatchIndices"),
+    shape=_mining_shape,
+    lod=None,
+    grad=False,
+)
 def mine_hard_examples(
     ClsLoss: Tensor,
     MatchIndices: Tensor,

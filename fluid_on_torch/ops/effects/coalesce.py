@@ -13,6 +13,7 @@ from fluid_on_torch.ops.schema import Meta, op
 
 @op(
     "coalesce_tensor",
+    view_of=("Input",),
     outputs=("Output", "FusedOutput"),
     shape=lambda Input: {"Output": Input, "FusedOutput": Meta((-1,))},
     lod=None,

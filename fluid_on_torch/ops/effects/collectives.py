@@ -85,7 +85,7 @@ def c_reducescatter(X: Tensor, *, ring_id: int = 0, nranks: int = 1) -> Tensor:
     return group.all_reduce(X).split(_scattered_shape(X, nranks)[0])[group.rank]
 
 
-@op("c_sync_calc_stream", "c_sync_comm_stream", shape=like("X"), grad=False, ignore=("ring_id",))
+@op("c_sync_calc_stream", "c_sync_comm_stream", view_of=("X",), shape=like("X"), grad=False, ignore=("ring_id",))
 def c_sync_stream(X: Tensor) -> Tensor:
     """X: a collective has finished by the time that anything reads its result."""
     return X
@@ -106,7 +106,7 @@ def c_allreduce_buckets(
     return group.add_up(X, 1 / group.size if average else 1, bucket_bytes)
 
 
-@op("c_broadcast_buckets", **_LISTS)
+@op("c_broadcast_buckets", view_of=("X",), **_LISTS)
 def c_broadcast_buckets(X: list[Tensor], *, roots: Ints = ()) -> list[Tensor]:
     """Each of X as its root has it; by default, as rank 0 does."""
     results, owners = list(X), roots or [0] * len(X)

@@ -25,7 +25,14 @@ def _listed(numbers: Any) -> str:
     return "".join(f"{x:g}," if isinstance(x, float) else f"{x:d}," for x in numbers)
 
 
-@op("print", shape=lambda In: In, effect=True, grad_reads=(), ignore=("is_forward", "print_tensor_layout"))
+@op(
+    "print",
+    view_of=("In",),
+    shape=lambda In: In,
+    effect=True,
+    grad_reads=(),
+    ignore=("is_forward", "print_tensor_layout"),
+)
 def print_tensor(
     In: Ragged,
     *,

@@ -49,7 +49,7 @@ def create_py_reader(
     return [ReaderState(blocking_queue, fields)]
 
 
-@op("create_double_buffer_reader", **_DECLARED_BY_LAYER)
+@op("create_double_buffer_reader", view_of=("UnderlyingReader",), **_DECLARED_BY_LAYER)
 def create_double_buffer_reader(UnderlyingReader: Any, *, place: str = "AUTO") -> Any:
     """The same reader: it reads ahead already, and `read` moves each batch to the executor's place."""
     return UnderlyingReader

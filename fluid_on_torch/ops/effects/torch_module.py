@@ -38,6 +38,7 @@ def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
 
 @op(
     "torch_module",
+    view_of=("Params",),
     outputs=("Out", "StateOut?"),
     shape=unchanged,
     lod=rows("X"),

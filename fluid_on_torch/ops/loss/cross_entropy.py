@@ -160,6 +160,7 @@ def _softmax_loss_shape(Logits: Meta, Label: Meta, soft_label: bool, axis: int) 
 
 @op(
     "softmax_with_cross_entropy",
+    view_of=("Logits",),
     outputs=("Softmax", "Loss"),
     shape=_softmax_loss_shape,
     lod={"Softmax": "Logits", "Loss": "Logits"},

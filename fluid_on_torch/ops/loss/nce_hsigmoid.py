@@ -168,6 +168,7 @@ def _sampled_shape(Logits: Meta, Labels: Meta, num_samples: int) -> dict[str, Me
 
 @op(
     "sample_logits",
+    view_of=("CustomizedSamples", "CustomizedProbabilities"),
     outputs=("Samples", "Probabilities", "SampledLogits", "SampledLabels"),
     unused=("LogitsDim", "LabelsDim"),
     shape=_sampled_shape,

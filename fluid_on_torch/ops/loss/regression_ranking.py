@@ -230,6 +230,7 @@ def _center_loss_shape(X: Meta, Centers: Meta) -> dict[str, Shape]:
 
 @op(
     "center_loss",
+    view_of=("Centers",),
     outputs=("CentersOut", "SampleCenterDiff", "Loss"),
     shape=_center_loss_shape,
     lod={"Loss": "X"},

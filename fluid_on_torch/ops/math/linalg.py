@@ -179,7 +179,7 @@ def _einsum_shape(Operands: list[Meta], equation: str, zero_dim: bool) -> Shape:
     return tuple(size for letter in kept for size in sizes[letter]) or scalar_shape(zero_dim)
 
 
-@op("einsum", shape=_einsum_shape, unused=("InnerCache?", "XShape?"), lod=None)
+@op("einsum", view_of=("Operands",), shape=_einsum_shape, unused=("InnerCache?", "XShape?"), lod=None)
 def einsum(Operands: list[Tensor], *, equation: str, zero_dim: bool = False) -> Tensor:
     """A sum of products in Einstein's notation."""
     out = torch.einsum(equation, *Operands)

@@ -12,7 +12,7 @@ from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.ops.schema import Meta, SparseRows, like, op
 
 
-@op("scale", shape=like("X"), grad=("X",), grad_reads=("ScaleTensor",))
+@op("scale", view_of=("X",), shape=like("X"), grad=("X",), grad_reads=("ScaleTensor",))
 def scale_and_shift(
     X: Any, ScaleTensor: Tensor | None = None, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True
 ) -> Any:
@@ -38,7 +38,7 @@ def increment(X: Tensor, *, step: float = 1.0) -> Tensor:
     return X + (step if X.is_floating_point() else int(step))
 
 
-@op("cast", shape=lambda X, out_dtype: X._replace(dtype=TORCH[out_dtype]), grad_reads=())
+@op("cast", view_of=("X",), shape=lambda X, out_dtype: X._replace(dtype=TORCH[out_dtype]), grad_reads=())
 def cast(X: Any, *, out_dtype: int, in_dtype: int | None = None) -> Any:
     """X with another element type. `in_dtype` only records the old one."""
     return X._replace(value=X.value.to(TORCH[out_dtype])) if isinstance(X, SparseRows) else X.to(TORCH[out_dtype])

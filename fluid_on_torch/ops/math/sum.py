@@ -22,7 +22,7 @@ def _sum_shape(X: list[Meta]) -> Meta:
     return filled[0]
 
 
-@op("sum", shape=_sum_shape, grad_reads=())
+@op("sum", view_of=("X",), shape=_sum_shape, grad_reads=())
 def add_all(X: list[Any]) -> Any:
     """The sum of tensors, of sparse rows (sparse if all are), or item by item of arrays. Empty inputs are skipped."""
     dense = [x for x in X if isinstance(x, Tensor) and x.numel()]

@@ -73,6 +73,7 @@ def _dropout_shape(X: Meta, axis: Ints, dropout_prob: float, dropout_implementat
 @op(
     "dropout",
     "dropout_nd",
+    view_of=("X",),
     outputs=("Out", "Mask"),
     shape=_dropout_shape,
     grad=("X",),

@@ -129,7 +129,7 @@ def _interpolate(
     )
 
 
-@op(*(f"{method}_interp" for method in _RANKS), shape=_resized_shape, lod=None, grad=("X",))
+@op(*(f"{method}_interp" for method in _RANKS), view_of=("X",), shape=_resized_shape, lod=None, grad=("X",))
 def interpolate(
     X: Tensor,
     OutSize: Tensor | None = None,
@@ -151,7 +151,7 @@ def interpolate(
     return _interpolate(X, (OutSize, SizeTensor), (out_d, out_h, out_w), factor, *settings, scale_is_ratio=False)
 
 
-@op(*(f"{method}_interp_v2" for method in _RANKS), shape=_resized_shape, lod=None, grad=("X",))
+@op(*(f"{method}_interp_v2" for method in _RANKS), view_of=("X",), shape=_resized_shape, lod=None, grad=("X",))
 def interpolate_v2(
     X: Tensor,
     OutSize: Tensor | None = None,

@@ -48,7 +48,7 @@ _BATCH_NORM: dict[str, Any] = {
 }
 
 
-@op("batch_norm", grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
+@op("batch_norm", view_of=("Mean", "Variance"), grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
 def batch_norm(
     X: Tensor,
     Scale: Tensor | None,
@@ -97,6 +97,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor, float], Tensor]] = {
 
 @op(
     "inplace_abn",
+    view_of=("Mean", "Variance"),
     grad_reads=("Y", "Scale", "Bias", "SavedMean", "SavedVariance"),
     ignore=("use_sync_bn",),
     **_BATCH_NORM,

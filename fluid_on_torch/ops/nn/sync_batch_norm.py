@@ -13,7 +13,7 @@ from fluid_on_torch.ops.schema import op
 from fluid_on_torch.ops.utils import conv_geometry
 
 
-@op("sync_batch_norm", grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
+@op("sync_batch_norm", view_of=("Mean", "Variance"), grad_reads=(*_AFFINE, "SavedMean", "SavedVariance"), **_BATCH_NORM)
 def sync_batch_norm(
     X: Tensor,
     Scale: Tensor | None,

@@ -48,14 +48,14 @@ def _depth_shape(X: Meta | Tensor, blocksize: int) -> Shape:
     return shape
 
 
-@op("space_to_depth", shape=_depth_shape)
+@op("space_to_depth", view_of=("X",), shape=_depth_shape)
 def space_to_depth(X: Tensor, *, blocksize: Long = 2) -> Tensor:
     """[N, C, H, W] to [N, C * b², H / b, W / b], in the order of Darknet's reorg layer: not pixel_unshuffle's."""
     shape = _depth_shape(X, blocksize)
     return X.unflatten(1, (blocksize, blocksize, -1)).permute(0, 3, 4, 1, 5, 2).reshape(shape)
 
 
-@op("channel_shuffle", shape=like("X"), lod=None, grad_reads=())
+@op("channel_shuffle", view_of=("X",), shape=like("X"), lod=None, grad_reads=())
 def channel_shuffle(X: Tensor, *, groups: int, data_format: str = "NCHW") -> Tensor:
     """Interleave the groups of channels."""
     x = to_channels_first(X, data_format)
@@ -63,7 +63,7 @@ def channel_shuffle(X: Tensor, *, groups: int, data_format: str = "NCHW") -> Ten
     return to_layout(x.unflatten(1, (groups, members)).transpose(1, 2).flatten(1, 2), data_format)
 
 
-@op("shuffle_channel", shape=like("X"), lod=None, grad_reads=())
+@op("shuffle_channel", view_of=("X",), shape=like("X"), lod=None, grad_reads=())
 def shuffle_channel(X: Tensor, *, group: int = 1) -> Tensor:
     """channel_shuffle, under its older name."""
     return channel_shuffle(X, groups=group)

@@ -25,6 +25,7 @@ def unscale(gradients: list[Any], scale: Tensor) -> tuple[list[Any], Tensor]:
 
 @op(
     "check_finite_and_unscale",
+    view_of=("X",),
     outputs=("Out", "FoundInfinite"),
     shape=lambda X: {"Out": X, "FoundInfinite": Meta((1,), torch.bool)},
     lod=None,
@@ -41,6 +42,7 @@ def _scaling_shape(X: list[Meta], PrevLossScaling: Meta, InGoodSteps: Meta, InBa
 
 @op(
     "update_loss_scaling",
+    view_of=("X", "PrevLossScaling", "InGoodSteps", "InBadSteps"),
     outputs=("Out", "LossScaling", "OutGoodSteps", "OutBadSteps"),
     shape=_scaling_shape,
     lod=None,

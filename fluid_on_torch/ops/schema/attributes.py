@@ -5,16 +5,16 @@ from __future__ import annotations
 import enum
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-Long = int
+Long = Annotated[int, "64 bits"]
 """An int that model files store in 64 bits."""
 Ints = Sequence[int]
-Longs = Sequence[int]
+Longs = Annotated[Sequence[int], "64 bits"]
 Floats = Sequence[float]
-Doubles = Sequence[float]
+Doubles = Annotated[Sequence[float], "64 bits"]
 """Floats that keep 64 bits. Only Paddle 2.x reads model files that hold them."""
 Bools = Sequence[bool]
 Strings = Sequence[str]
@@ -39,18 +39,18 @@ class AttrType(enum.IntEnum):
     FLOAT64 = 15
 
 
-BY_ANNOTATION = {
-    "int": AttrType.INT,
-    "float": AttrType.FLOAT,
-    "str": AttrType.STRING,
-    "bool": AttrType.BOOL,
-    "Long": AttrType.LONG,
-    "Ints": AttrType.INTS,
-    "Longs": AttrType.LONGS,
-    "Floats": AttrType.FLOATS,
-    "Doubles": AttrType.FLOAT64S,
-    "Bools": AttrType.BOOLS,
-    "Strings": AttrType.STRINGS,
+BY_ANNOTATION: dict[Any, AttrType] = {
+    int: AttrType.INT,
+    float: AttrType.FLOAT,
+    str: AttrType.STRING,
+    bool: AttrType.BOOL,
+    Long: AttrType.LONG,
+    Ints: AttrType.INTS,
+    Longs: AttrType.LONGS,
+    Floats: AttrType.FLOATS,
+    Doubles: AttrType.FLOAT64S,
+    Bools: AttrType.BOOLS,
+    Strings: AttrType.STRINGS,
 }
 ITEM_TYPES = {
     AttrType.INTS: AttrType.INT,

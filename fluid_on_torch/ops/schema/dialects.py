@@ -10,20 +10,21 @@ from fluid_on_torch.core.dialect import DIALECTS, current
 from fluid_on_torch.ops.schema import registry
 
 _SWITCHES = {
-    "elementwise_mod": ("floored", ("2.3", "2.6")),
-    "elementwise_floordiv": ("floored", ("2.6",)),
-    "pool2d": ("clip_divisor", ("2.3", "2.6")),
-    "pool3d": ("clip_divisor", ("2.3", "2.6")),
-    "leaky_relu": ("by_sign", ("2.3", "2.6")),
-    "yolo_box": ("rectangular", ("2.3", "2.6")),
+    "elementwise_mod": ("floored", "floored_mod"),
+    "elementwise_floordiv": ("floored", "floored_division"),
+    "pool2d": ("clip_divisor", "pool_clips_divisor"),
+    "pool3d": ("clip_divisor", "pool_clips_divisor"),
+    "leaky_relu": ("by_sign", "leaky_relu_by_sign"),
+    "yolo_box": ("rectangular", "yolo_box_rectangular"),
 }
+"""By op type: an attribute, and the row of Dialect that turns it on."""
 
 
 @functools.cache
 def dialect_attributes(op_type: str, dialect: str) -> Mapping[str, bool]:
     """What to add to an op's attributes for it to give this dialect's results. For 1.8 that is nothing."""
-    switch, dialects = _SWITCHES.get(op_type, ("", ()))
-    attributes = {switch: True} if dialect in dialects else {}
+    switch, behaviour = _SWITCHES.get(op_type, ("", ""))
+    attributes = {switch: True} if switch and getattr(DIALECTS[dialect], behaviour) else {}
     definition = registry.find(op_type)
     if DIALECTS[dialect].zero_dim_scalars and definition and "zero_dim" in definition.attributes:
         attributes["zero_dim"] = True

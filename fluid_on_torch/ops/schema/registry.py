@@ -14,14 +14,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
-from collections.abc import Callable, Mapping
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from fluid_on_torch.core.values import map_tensors
+from fluid_on_torch.core.values import Ragged, map_tensors
 from fluid_on_torch.ops.schema.attributes import BY_ANNOTATION, AttrType
 from fluid_on_torch.ops.schema.shapes import Rule, unchanged
 
@@ -66,6 +67,19 @@ def rows(slot: str) -> LoDSource:
     return LoDSource(slot, if_rows_kept=True)
 
 
+def _without_none(hint: Any) -> Any:
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        kinds = [kind for kind in typing.get_args(hint) if kind is not types.NoneType]
+        return kinds[0] if len(kinds) == 1 else hint
+    return hint
+
+
+def _slot(name: str, hint: Any, optional: bool) -> Slot:
+    many = typing.get_origin(hint) in (list, Sequence)
+    item = _without_none(typing.get_args(hint)[0]) if many else hint
+    return Slot(name, many, optional, item is Ragged)
+
+
 @dataclass(eq=False)
 class OpDef:
     """Everything known about one op type. `op` documents the fields that kernels choose."""
@@ -79,6 +93,7 @@ class OpDef:
     grad_reads: tuple[str, ...] | None = None
     sparse_grad: tuple[str, str] | None = None
     unused: tuple[str, ...] = ()
+    view_of: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
     may_be_unset: tuple[str, ...] = ()
     untouched: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
@@ -95,31 +110,30 @@ class OpDef:
         return inspect.Signature() if self.open_schema else inspect.signature(self.update_group or self.kernel)
 
     @functools.cached_property
+    def hints(self) -> dict[str, Any]:
+        """The kernel's annotations, less their `| None`."""
+        hints = {} if self.open_schema else typing.get_type_hints(self.update_group or self.kernel, include_extras=True)
+        return {name: _without_none(hint) for name, hint in hints.items()}
+
+    @functools.cached_property
     def inputs(self) -> dict[str, Slot]:
         """The input slots, in the kernel's order."""
-        return {
-            name: Slot(
-                name,
-                many=not self.update_group and str(parameter.annotation).startswith("list["),
-                optional=parameter.default is not REQUIRED,
-                ragged="Ragged" in str(parameter.annotation),
-            )
+        slots = (
+            _slot(name, self.hints.get(name), optional=parameter.default is not REQUIRED)
             for name, parameter in self.signature.parameters.items()
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-        }
+        )
+        return {slot.name: slot._replace(many=False) if self.update_group else slot for slot in slots}
 
     @functools.cached_property
     def outputs(self) -> dict[str, Slot]:
         """The output slots that the kernel returns, in order: bare if there is one, else as a tuple."""
         names = (self.output_names,) if isinstance(self.output_names, str) else self.output_names
-        annotation = str(self.signature.return_annotation)
-        parts = [annotation] if len(names) == 1 else re.split(r",(?![^\[]*\])", annotation.removeprefix("tuple[")[:-1])
-        if len(parts) != len(names) or "..." in annotation:
-            parts = parts[:1] * len(names)
-        slots = (
-            Slot(name.rstrip("?"), part.strip().startswith("list["), name.endswith("?"), "Ragged" in part)
-            for name, part in zip(names, parts)
-        )
+        returned = self.hints.get("return")
+        parts = typing.get_args(returned) if len(names) > 1 else (returned,)
+        if len(parts) != len(names) or ... in parts:
+            parts = (parts or (None,))[:1] * len(names)
+        slots = (_slot(name.rstrip("?"), _without_none(part), name.endswith("?")) for name, part in zip(names, parts))
         return {slot.name: slot for slot in slots}
 
     @functools.cached_property
@@ -129,11 +143,13 @@ class OpDef:
 
     @functools.cached_property
     def attributes(self) -> dict[str, Attribute]:
-        return {
-            name.removesuffix("_"): Attribute(name, BY_ANNOTATION[p.annotation.removesuffix(" | None")], p.default)
-            for name, p in self.signature.parameters.items()
-            if p.kind is p.KEYWORD_ONLY and name not in SUPPLIED
-        }
+        attributes = {}
+        for name, parameter in self.signature.parameters.items():
+            if parameter.kind is parameter.KEYWORD_ONLY and name not in SUPPLIED:
+                if (kind := BY_ANNOTATION.get(self.hints.get(name))) is None:
+                    raise TypeError(f"{self.type}: the attribute {name} must be annotated with a type of attributes.py")
+                attributes[name.removesuffix("_")] = Attribute(name, kind, parameter.default)
+        return attributes
 
     @functools.cached_property
     def supplied(self) -> tuple[str, ...]:
@@ -182,11 +198,13 @@ def register(definition: OpDef) -> None:
     _OPS[definition.type] = definition
 
 
-def op(*types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -> Callable[[Kernel], Kernel]:
-    """Register a pure kernel under one op type or several. It never writes to its inputs, and may return them.
+def op(*op_types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -> Callable[[Kernel], Kernel]:
+    """Register a pure kernel under one op type or several. It never writes to its inputs.
 
     outputs:     the slots that it returns. A trailing `?` marks one that programs may leave out.
     unused:      further output slots that only Paddle's own gradient kernels read, such as XShape.
+    view_of:     the input slots whose memory an output may share. Where the dialect lists the op in `view_ops`, its
+                 eager result is a view of the first. Otherwise the result is copied before a write could show in it.
     shape:       the shape rule. Without one the kernel runs on meta tensors, which is slow.
     lod:         whose LoD the first output shares: a slot, `rows(slot)` or None; or a dict of those by output.
                  By default it is the first input's. An output returned as Ragged has its own.
@@ -203,7 +221,7 @@ def op(*types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -> C
     """
 
     def decorate(kernel: Kernel) -> Kernel:
-        for op_type in types:
+        for op_type in op_types:
             register(OpDef(op_type, kernel, outputs, **options))
         return kernel
 

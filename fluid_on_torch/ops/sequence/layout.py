@@ -127,7 +127,7 @@ def sequence_mask(X: Tensor, MaxLenTensor: Tensor | None = None, *, maxlen: int 
     return (torch.arange(maxlen, device=X.device) < X.unsqueeze(-1)).to(TORCH[out_dtype])
 
 
-@op("sequence_reshape", shape=lambda new_dim: Meta((-1, new_dim), None, 1))
+@op("sequence_reshape", view_of=("X",), shape=lambda new_dim: Meta((-1, new_dim), None, 1))
 def sequence_reshape(X: Ragged, *, new_dim: int) -> Ragged:
     """Cut each sequence's elements into rows of `new_dim`."""
     batch, width = segments_of(X, "X"), math.prod(X.data.shape[1:])
@@ -188,7 +188,7 @@ def _reset_shape(X: Meta, Y: Meta | None, target_lod: Sequence[int], append: boo
     return Meta(X.shape, None, (Y and Y.lod_level) or (X.lod_level + 1 if append else 1))
 
 
-@op("lod_reset", shape=_reset_shape, grad=("X",), grad_reads=("X",))
+@op("lod_reset", view_of=("X",), shape=_reset_shape, grad=("X",), grad_reads=("X",))
 def lod_reset(X: Ragged, Y: Ragged | None = None, *, target_lod: Ints = (), append: bool = False) -> Ragged:
     """X with the LoD of Y. Else Y's values, or `target_lod`, are offsets that replace X's LoD or extend it."""
     lod: LoD

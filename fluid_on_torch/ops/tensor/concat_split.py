@@ -61,7 +61,7 @@ def _split_shapes(
     return [resized(X.shape, axis, (size,)) for size in sizes]
 
 
-@op("split", shape=_split_shapes, lod=_UNLESS_ROWS_ARE_CUT, grad=("X",), grad_reads=("AxisTensor",))
+@op("split", view_of=("X",), shape=_split_shapes, lod=_UNLESS_ROWS_ARE_CUT, grad=("X",), grad_reads=("AxisTensor",))
 def split(
     X: Tensor,
     AxisTensor: Tensor | None = None,
@@ -98,13 +98,19 @@ def _unstack_shapes(X: Meta, axis: int, num: int) -> list[Shape]:
     return [resized(X.shape, axis, ())] * num
 
 
-@op("unbind", shape=lambda X, axis: _unstack_shapes(X, axis, X.shape[axis]), lod=rows("X"), grad_reads=())
+@op(
+    "unbind",
+    view_of=("X",),
+    shape=lambda X, axis: _unstack_shapes(X, axis, X.shape[axis]),
+    lod=rows("X"),
+    grad_reads=(),
+)
 def unbind(X: Tensor, *, axis: int = 0) -> list[Tensor]:
     """The slices of X along an axis, which they lose."""
     return list(X.unbind(axis))
 
 
-@op("unstack", outputs="Y", shape=_unstack_shapes, lod=None, grad_reads=())
+@op("unstack", view_of=("X",), outputs="Y", shape=_unstack_shapes, lod=None, grad_reads=())
 def unstack(X: Tensor, *, axis: int = 0, num: int) -> list[Tensor]:
     """`unbind`, into a number of slices that was fixed beforehand."""
     if X.shape[axis] != num:
@@ -144,13 +150,23 @@ def partial_sum(X: list[Tensor], *, start_index: int = 0, length: int = -1) -> T
     return functools.reduce(torch.add, [matrix[:, columns] for matrix in X])
 
 
-@op("meshgrid", shape=lambda X: [tuple(meta.shape[0] if meta.shape else 1 for meta in X)] * len(X), lod=None)
+@op(
+    "meshgrid",
+    view_of=("X",),
+    shape=lambda X: [tuple(meta.shape[0] if meta.shape else 1 for meta in X)] * len(X),
+    lod=None,
+)
 def meshgrid(X: list[Tensor]) -> list[Tensor]:
     """For n vectors, n grids: in the i-th, the i-th vector runs along axis i."""
     return list(torch.meshgrid(X, indexing="ij"))
 
 
-@op("broadcast_tensors", shape=lambda X: [functools.reduce(broadcast, (meta.shape for meta in X))] * len(X), lod=None)
+@op(
+    "broadcast_tensors",
+    view_of=("X",),
+    shape=lambda X: [functools.reduce(broadcast, (meta.shape for meta in X))] * len(X),
+    lod=None,
+)
 def broadcast_tensors(X: list[Tensor]) -> list[Tensor]:
     """The inputs, broadcast to one shape."""
     return list(torch.broadcast_tensors(*X))
@@ -162,7 +178,13 @@ def merge_selected_rows(X: SparseRows) -> SparseRows:
     return _sparse(X).merged()
 
 
-@op("get_tensor_from_selected_rows", shape=lambda X: X._replace(kind=VarType.LOD_TENSOR), lod=None, grad=False)
+@op(
+    "get_tensor_from_selected_rows",
+    view_of=("X",),
+    shape=lambda X: X._replace(kind=VarType.LOD_TENSOR),
+    lod=None,
+    grad=False,
+)
 def get_tensor_from_selected_rows(X: SparseRows) -> Tensor:
     """The rows that a sparse tensor holds, as they are stored."""
     return _sparse(X).value

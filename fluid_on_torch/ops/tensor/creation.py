@@ -177,7 +177,7 @@ def assign_value(
     return _from_values(values, shape, dtype, device)
 
 
-@op("assign", "share_data", shape=lambda X: X or {}, grad_reads=())
+@op("assign", "share_data", view_of=("X",), shape=lambda X: X or {}, grad_reads=())
 def assign(X: Tensor | None = None) -> Tensor:
     """X itself, whatever kind of value it is."""
     return X  # type: ignore[return-value]

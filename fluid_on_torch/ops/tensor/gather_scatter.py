@@ -69,7 +69,7 @@ def _gather_nd_shape(X: Meta, Index: Meta, zero_dim: bool) -> Shape:
     return (*Index.shape[:-1], *X.shape[Index.shape[-1] :]) or (() if zero_dim else (1,))
 
 
-@op("gather_nd", shape=_gather_nd_shape, lod=rows("X"), grad=("X",))
+@op("gather_nd", view_of=("X",), shape=_gather_nd_shape, lod=rows("X"), grad=("X",))
 def gather_nd(X: Tensor, Index: Tensor, *, zero_dim: bool = False) -> Tensor:
     """The slices of X at the coordinates that the last axis of Index holds."""
     out = X[Index.unbind(-1)] if Index.shape[-1] else X.expand(*Index.shape[:-1], *X.shape)

@@ -217,6 +217,7 @@ def random_crop(X: Tensor, Seed: Tensor | None = None, *, shape: Ints, startup_s
 
 @op(
     "shuffle_batch",
+    view_of=("X",),
     outputs=("Out", "ShuffleIdx", "SeedOut"),
     shape=lambda X: {"Out": X, "ShuffleIdx": Meta((-1,), torch.int64), "SeedOut": _ONE_INT64},
     grad=("X",),

@@ -14,6 +14,7 @@ from fluid_on_torch.ops.utils.int_args import declared_integers, given_integers
 
 def _twins(name: str, **options: Any) -> Callable[[Kernel], Kernel]:
     """Register a kernel as `name` and as `name2`, whose grad op reads XShape and so needn't keep X."""
+    options["view_of"] = ("X",)
     newer = op(f"{name}2", unused=("XShape",), grad=("X",), grad_reads=("XShape",), **options)
     return lambda kernel: op(name, grad=("X",), **options)(newer(kernel))
 
@@ -112,7 +113,14 @@ def _flattened(X: Meta, start_axis: int, stop_axis: int) -> Shape:
     return (*X.shape[:start], product(X.shape[start:stop]), *X.shape[stop:])
 
 
-@op("flatten_contiguous_range", unused=("XShape",), shape=_flattened, lod=rows("X"), grad_reads=("XShape",))
+@op(
+    "flatten_contiguous_range",
+    view_of=("X",),
+    unused=("XShape",),
+    shape=_flattened,
+    lod=rows("X"),
+    grad_reads=("XShape",),
+)
 def flatten_contiguous_range(X: Tensor, *, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
     """X with the axes from `start_axis` to `stop_axis`, both included, made into one."""
     return X.flatten(start_axis, stop_axis)
@@ -143,7 +151,7 @@ def _expanded(X: Meta, ExpandTimes: Meta | None, expand_times_tensor: list[Meta]
     return _tiled(X.shape, times)
 
 
-@op("expand", shape=_expanded, lod=rows("X"), grad=("X",))
+@op("expand", view_of=("X",), shape=_expanded, lod=rows("X"), grad=("X",))
 def expand(
     X: Tensor,
     ExpandTimes: Tensor | None = None,
@@ -162,7 +170,7 @@ def _tile_shape(X: Meta, RepeatTimes: Meta | None, repeat_times_tensor: list[Met
     return _tiled(X.shape, declared_integers(repeat_times, RepeatTimes, repeat_times_tensor))
 
 
-@op("tile", shape=_tile_shape, lod=rows("X"), grad=("X",))
+@op("tile", view_of=("X",), shape=_tile_shape, lod=rows("X"), grad=("X",))
 def tile(
     X: Tensor,
     RepeatTimes: Tensor | None = None,
@@ -174,7 +182,7 @@ def tile(
     return _repeat(X, given_integers(repeat_times, RepeatTimes, repeat_times_tensor))
 
 
-@op("expand_as", shape=lambda target_tensor: target_tensor.shape, lod=None, grad=("X",))
+@op("expand_as", view_of=("X",), shape=lambda target_tensor: target_tensor.shape, lod=None, grad=("X",))
 def expand_as(X: Tensor, target_tensor: Tensor) -> Tensor:
     """X repeated until it has the target's shape."""
     if X.ndim != target_tensor.ndim or any(full % size for full, size in zip(target_tensor.shape, X.shape)):
@@ -194,7 +202,7 @@ def _broadcast_shape(X: Meta, Shape: Meta | None, expand_shapes_tensor: list[Met
     return tuple(old if size == -1 else size for size, old in zip(sizes, own))
 
 
-@op("expand_v2", shape=_broadcast_shape, lod=rows("X"), grad=("X",))
+@op("expand_v2", view_of=("X",), shape=_broadcast_shape, lod=rows("X"), grad=("X",))
 def expand_v2(
     X: Tensor, Shape: Tensor | None = None, expand_shapes_tensor: list[Tensor] | None = None, *, shape: Ints = ()
 ) -> Tensor:
@@ -202,7 +210,7 @@ def expand_v2(
     return X.expand(given_integers(shape, Shape, expand_shapes_tensor))
 
 
-@op("expand_as_v2", shape=lambda Y, target_shape: Y.shape if Y else target_shape, lod=None, grad=("X",))
+@op("expand_as_v2", view_of=("X",), shape=lambda Y, target_shape: Y.shape if Y else target_shape, lod=None, grad=("X",))
 def expand_as_v2(X: Tensor, Y: Tensor | None = None, *, target_shape: Ints = ()) -> Tensor:
     """X broadcast to the shape of Y."""
     return X.expand(target_shape if Y is None else Y.shape)

@@ -95,7 +95,7 @@ def _slice_shape(
     return _cut_shape(Input, *_declared_windows(axes, infer_flags, *bounds), decrease_axis, zero_dim)
 
 
-@op("slice", shape=_slice_shape, lod=_UNLESS_ROWS_ARE_CUT, grad=("Input",))
+@op("slice", view_of=("Input",), shape=_slice_shape, lod=_UNLESS_ROWS_ARE_CUT, grad=("Input",))
 def slice_(
     Input: Tensor,
     StartsTensor: Tensor | None = None,
@@ -142,7 +142,7 @@ def _strided_slice_shape(
     return _cut_shape(Input, windows, unknown, decrease_axis, zero_dim)
 
 
-@op("strided_slice", shape=_strided_slice_shape, lod=rows("Input"), grad=("Input",))
+@op("strided_slice", view_of=("Input",), shape=_strided_slice_shape, lod=rows("Input"), grad=("Input",))
 def strided_slice(
     Input: Tensor,
     StartsTensor: Tensor | None = None,
@@ -235,7 +235,14 @@ def _cropped(X: Tensor, shape: Sequence[int], offsets: Sequence[int]) -> Tensor:
     return X
 
 
-@op("crop", shape=lambda Y, shape: Y.shape if Y else shape, lod=None, grad=("X",), grad_reads=("X", "Offsets"))
+@op(
+    "crop",
+    view_of=("X",),
+    shape=lambda Y, shape: Y.shape if Y else shape,
+    lod=None,
+    grad=("X",),
+    grad_reads=("X", "Offsets"),
+)
 def crop(
     X: Tensor, Y: Tensor | None = None, Offsets: Tensor | None = None, *, offsets: Ints = (), shape: Ints = ()
 ) -> Tensor:
@@ -255,7 +262,14 @@ def _crop_tensor_shape(
     )
 
 
-@op("crop_tensor", shape=_crop_tensor_shape, lod=None, grad=("X",), grad_reads=("X", "Offsets", "OffsetsTensor"))
+@op(
+    "crop_tensor",
+    view_of=("X",),
+    shape=_crop_tensor_shape,
+    lod=None,
+    grad=("X",),
+    grad_reads=("X", "Offsets", "OffsetsTensor"),
+)
 def crop_tensor(
     X: Tensor,
     Shape: Tensor | None = None,
@@ -270,7 +284,7 @@ def crop_tensor(
     return _cropped(X, given_integers(shape, Shape, ShapeTensor), given_integers(offsets, Offsets, OffsetsTensor))
 
 
-@op("reverse", shape=like("X"), lod=None, grad_reads=())
+@op("reverse", view_of=("X",), shape=like("X"), lod=None, grad_reads=())
 def reverse(X: Tensor, *, axis: Ints) -> Tensor:
     """X backwards along these axes."""
     return TensorArray(X[::-1]) if isinstance(X, TensorArray) else X.flip(list(axis))
@@ -303,7 +317,7 @@ def _diagonal_shape(Input: Meta, offset: int, axis1: int, axis2: int) -> Shape:
     return (*(size for axis, size in enumerate(Input.shape) if axis not in (first, second)), length)
 
 
-@op("diagonal", shape=_diagonal_shape, lod=None)
+@op("diagonal", view_of=("Input",), shape=_diagonal_shape, lod=None)
 def diagonal(Input: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A diagonal of two axes, as the last axis."""
     return Input.diagonal(offset, axis1, axis2)

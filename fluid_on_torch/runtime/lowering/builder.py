@@ -10,10 +10,10 @@ import torch
 
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import UnsupportedError, format_origin, op_failure
+from fluid_on_torch.core.names import EMPTY, GRAD
 from fluid_on_torch.core.values import NOTHING, Ragged
 from fluid_on_torch.framework import Block, Operator
 from fluid_on_torch.framework.backward.grad_ops import READS, WRITES, ForwardOps, is_grad_op
-from fluid_on_torch.framework.ir.variable import EMPTY, GRAD
 from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.ops.schema.registry import OpDef
 from fluid_on_torch.runtime.lowering import observers, primitives

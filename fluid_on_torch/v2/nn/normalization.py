@@ -6,10 +6,11 @@ import copy
 import math
 from typing import Any
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.dygraph.parallel import ParallelEnv
 from fluid_on_torch.framework import Value, emit
-from fluid_on_torch.framework.tensor.v2_operands import as_list, release
+from fluid_on_torch.framework.tensor.v2_operands import as_list
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.param_attr import ParamAttr
 from fluid_on_torch.v2.nn.functional.normalization import batch_norm, layer_norm, layout_of
@@ -30,7 +31,7 @@ class _Normalization(Layer):
 
     def _vector(self, size: int, attr: Any, fill: float, is_bias: bool = False, stays_frozen: bool = False) -> Any:
         """A parameter. Where 2.6 leaves one out, 2.3 may keep a constant, which is then in its checkpoints."""
-        if attr is False and stays_frozen and release() == "2.3":
+        if attr is False and stays_frozen and dialect.current().norm_keeps_frozen_weights:
             attr = ParamAttr(trainable=False)
         vector = self.create_parameter([size], attr, self._dtype, is_bias, Constant(fill))
         if vector is not None and not vector.trainable:

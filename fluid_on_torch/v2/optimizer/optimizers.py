@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fluid_on_torch import optimizer as fluid
+from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value
-from fluid_on_torch.framework.tensor.v2_operands import release
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer.base import Pairs
 from fluid_on_torch.v2.optimizer.base import Optimizer
@@ -180,7 +180,7 @@ class Lamb(fluid.LambOptimizer, Optimizer):
         coefficients = (lamb_weight_decay, beta1, beta2, epsilon)
         super().__init__(learning_rate, *coefficients, parameters, None, grad_clip, exclude_from_weight_decay_fn, name)
         self._lamb_weight_decay, self._multi_precision = lamb_weight_decay, multi_precision
-        self._always_adapt = always_adapt or release() == "2.3"  # The choice came later.
+        self._always_adapt = always_adapt or dialect.current().lamb_always_adapts  # The choice came later.
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"correct_bias": True, "always_adapt": self._always_adapt}

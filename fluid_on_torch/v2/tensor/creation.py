@@ -8,11 +8,14 @@ import numpy as np
 import torch
 
 from fluid_on_torch import layers
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_dtype, var_type
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.framework import Value, VarBase, emit, mode
+from fluid_on_torch.framework.tensor.linalg import diag
+from fluid_on_torch.framework.tensor.math import clone, multinomial
 from fluid_on_torch.framework.tensor.operands import shape_operands
-from fluid_on_torch.framework.tensor.v2_operands import as_list, converted, release, scalar_rank, sizes_of
+from fluid_on_torch.framework.tensor.v2_operands import as_list, converted, scalar_rank, sizes_of
 from fluid_on_torch.ops.tensor.creation import literal_attributes
 from fluid_on_torch.v2.settings import dtype_or_default, get_default_dtype
 
@@ -60,15 +63,14 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
 
 def assign(x: Any, output: Value | None = None) -> Value:
     """A copy of a tensor, an array, a list or a number, in `output` or in a new tensor."""
+    if isinstance(output, VarBase) and output._is_initialized() and dialect.current().shares_memory:
+        output._reserve()  # So that the write goes into its memory, and a gradient that needs the old values fails.
+        if output.persistable:
+            torch.autograd.graph.increment_version(output._value())
     if isinstance(x, Value):
         return emit("assign", X=x, into={"Out": output})
     array = np.array(x, ndmin=scalar_rank())
     return layers.assign(array.astype("float32") if array.dtype == np.float64 else array, output)
-
-
-def clone(x: Value, name: str | None = None) -> Value:
-    """A copy that passes gradients back."""
-    return emit("assign", name=name, X=x)
 
 
 def _shape(shape: Any) -> Any:
@@ -116,17 +118,16 @@ def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None, 
     return layers.eye(num_rows, num_columns, None, dtype_or_default(dtype), name)
 
 
-def diag(x: Value, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Value:
-    """The matrix that has the vector `x` on a diagonal, or that diagonal of the matrix `x`."""
-    return emit("diag_v2", name=name, X=x, offset=offset, padding_value=float(padding_value))
-
-
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None, name: str | None = None) -> Value:
     """start, start + step, ... below `end`. It is int64 by default, unless in 2.6 an argument is a float."""
     bounds: tuple[Any, Any, Any] = (0, start, step) if end is None else (start, end, step)
     if dtype is None:
         kinds = [dtype_name(x.dtype) if isinstance(x, Value) else np.asarray(x).dtype.name for x in bounds]
-        dtype = get_default_dtype() if release() == "2.6" and any("float" in kind for kind in kinds) else "int64"
+        dtype = (
+            get_default_dtype()
+            if dialect.current().arange_follows_floats and any("float" in kind for kind in kinds)
+            else "int64"
+        )
     return layers.arange(*bounds, dtype, name)
 
 
@@ -197,8 +198,3 @@ def randperm(n: int, dtype: DTypeLike = "int64", name: str | None = None) -> Val
 def bernoulli(x: Value, name: str | None = None) -> Value:
     """Ones with the probabilities `x`, and otherwise zeros."""
     return emit("bernoulli", name=name, stop_gradient=True, X=x)
-
-
-def multinomial(x: Value, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Value:
-    """Positions drawn from each row of weights."""
-    return emit("multinomial", name=name, stop_gradient=True, X=x, num_samples=num_samples, replacement=replacement)

@@ -1,10 +1,18 @@
-"""Neural network layers that live outside `fluid.layers`, or that it does not list."""
-
-_EMBEDDING = "layers.nn.fc_embedding_dropout:embedding_v2 as embedding"
+"""`paddle.nn`."""
 
 ROWS = {
-    "paddle.fluid": [_EMBEDDING],
-    "paddle.fluid.input": [_EMBEDDING],
-    "paddle.fluid.layers.loss": ["layers.loss.cross_entropy:cross_entropy2,kIgnoreIndex"],
-    "paddle.fluid.nets": ["layers.nets"],
+    "paddle.nn": [
+        "v2.nn",
+        "dygraph.containers: LayerList, ParameterList, Sequential",
+        "dygraph.layer: Layer",
+        "dygraph.nn: BatchNorm, SpectralNorm",
+        "optimizer.clip: GradientClipByNorm as ClipGradByNorm, GradientClipByValue as ClipGradByValue",
+        "v2.optimizer.base: ClipGradByGlobalNorm",
+    ],
+    "paddle.nn.functional": ["v2.nn.functional"],
+    "paddle.nn.initializer": ["v2.nn.initializer"],
+    "paddle.nn.layer.conv": ["paddle.nn"],
+    "paddle.nn.layer.loss": ["paddle.nn"],
 }
+
+ALIASES = {"paddle.nn.loss": "paddle.nn.layer.loss"}

@@ -1,9 +1,13 @@
-"""Inputs, initializers and the helpers for nests."""
+"""`paddle.tensor`."""
 
 ROWS = {
-    "paddle.fluid": ["layers.tensor.variables:checked_data as data", "layers.tensor.search_sort:one_hot_v2 as one_hot"],
-    "paddle.fluid.input": ["layers.tensor.search_sort:one_hot_v2 as one_hot"],
-    "paddle.fluid.data": ["layers.tensor.variables:checked_data as data"],
-    "paddle.fluid.initializer": ["layers.initializers"],
-    "paddle.fluid.layers.utils": ["layers.utils"],
+    "paddle.tensor": ["v2.tensor"],
+    "paddle.tensor.creation": ["v2.tensor"],
+    "paddle.tensor.linalg": ["v2.tensor"],
+    "paddle.tensor.logic": ["v2.tensor"],
+    "paddle.tensor.manipulation": ["v2.tensor"],
+    "paddle.tensor.math": ["v2.tensor"],
+    "paddle.tensor.random": ["v2.tensor", "v2.tensor.creation: gaussian"],
+    "paddle.tensor.search": ["v2.tensor"],
+    "paddle.tensor.stat": ["v2.tensor"],
 }

@@ -25,7 +25,7 @@ _RESULT_SLOTS = ("Output", "Out", "Y", "OutputBox")
 
 def is_legacy() -> bool:
     """Whether to quantize as Paddle 1.8 does. 2.x knows more ops, and names its scales otherwise."""
-    return dialect.current().name == "1.8"
+    return dialect.current().first_quantization_rules
 
 
 def weighted_ops() -> list[str]:

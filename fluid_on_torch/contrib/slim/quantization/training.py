@@ -9,10 +9,10 @@ from fluid_on_torch.contrib.slim.quantization import operands
 from fluid_on_torch.contrib.slim.quantization.editor import FIRST_SCALE, Editor, GraphPass
 from fluid_on_torch.contrib.slim.quantization.operands import USUAL_OPS, ByDialect, check_choice, check_ops
 from fluid_on_torch.contrib.slim.quantization.user_functions import Splice
+from fluid_on_torch.core.names import GRAD
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Operator, Variable, unique_name
 from fluid_on_torch.framework.graph import IrGraph
-from fluid_on_torch.framework.ir.variable import GRAD
 from fluid_on_torch.ops.quantization import top_level
 
 BY_CHANNEL = "channel_wise_abs_max"

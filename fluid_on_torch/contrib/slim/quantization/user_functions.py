@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fluid_on_torch.contrib.slim.quantization.editor import Editor
+from fluid_on_torch.core.names import EMPTY, GRAD
 from fluid_on_torch.framework import Operator, OpRole, Program, Variable, emit, program_guard, unique_name
-from fluid_on_torch.framework.ir.variable import EMPTY, GRAD
 from fluid_on_torch.runtime.executor import Executor
 
 

@@ -32,10 +32,11 @@ def _state(step: Step) -> list[tuple[Node, Node | None]]:
     return [(step.inputs[a], step.outputs[b]) for a, b in step.definition.state.items() if step.inputs[a] is not None]
 
 
-def _may_give_a_view(step: Step) -> bool:
-    if step.type == "sum":
-        return len(step.inputs["X"]) == 1
-    return step.kernel is not primitives.own and step.forward is None
+def _may_give_a_view(step: Step, of: Node) -> bool:
+    definition = step.definition
+    if definition is None or definition.open_schema or step.forward is not None:  # Lowering's own calls, and blocks.
+        return step.kernel is not primitives.own and step.forward is None
+    return any(of in nodes_in(step.inputs.get(slot)) for slot in definition.view_of)
 
 
 class _Grouping:
@@ -62,7 +63,7 @@ class _Grouping:
         )
 
     def protect_views(self, members: list[Step]) -> None:
-        """Kernels may return views of their inputs, so copy what came from a state and is still to be read."""
+        """Copy each state, and each view of one, that is still to be read after the update."""
         pending = [old for member in members for old, _ in _state(member)]
         seen, states, inside = set(pending), set(pending), set(members)
         while pending:
@@ -73,7 +74,7 @@ class _Grouping:
                 for step in later:
                     step.rewire(lambda read: copy.outputs["Out"] if read is node else read)  # noqa: B023
             for step in self.readers[node]:
-                if step in self.ran and _may_give_a_view(step):
+                if step in self.ran and _may_give_a_view(step, node):
                     fresh = [new for operand in step.outputs.values() for new in nodes_in(operand) if new not in seen]
                     seen.update(fresh)
                     pending += fresh

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework.tensor.in_place import in_place
 from fluid_on_torch.framework.tensor.math import unary
-from fluid_on_torch.framework.tensor.methods import in_place
 from fluid_on_torch.framework.tensor.v2_operands import apply, converted
 
 __all__ = [

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_on_torch import layers
+from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.framework.tensor import reduce
 from fluid_on_torch.framework.tensor.gather_scatter import gather_nd
 from fluid_on_torch.framework.tensor.manipulation import reshape, squeeze, unsqueeze
-from fluid_on_torch.framework.tensor.v2_operands import apply, converted, release
+from fluid_on_torch.framework.tensor.v2_operands import apply, converted
 from fluid_on_torch.v2.nn.functional.common import label_smooth, one_hot
 
 __all__ = [
@@ -69,7 +70,11 @@ def cross_entropy(
             raise ValueError(f"cross_entropy: got {weight.shape[-1]} weights for {input.shape[axis]} classes")
         counted = label != ignore_index
         shares = gather_nd(weight, unsqueeze(label * counted.astype(label.dtype), -1)) * counted.astype(weight.dtype)
-    elif not soft_label and reduction == "mean" and (ignore_index >= 0 or (mode.eager and release() == "2.6")):
+    elif (
+        not soft_label
+        and reduction == "mean"
+        and (ignore_index >= 0 or (mode.eager and dialect.current().mean_loss_skips_negative_ignored))
+    ):
         shares = (label != ignore_index).astype(losses.dtype)
     if shares is not None and weight is not None:
         losses = converted(losses, shares.dtype) * shares

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +13,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import tensors_in
-from fluid_on_torch.framework import mode
+from fluid_on_torch.framework.dispatch import Interceptor, mode
 from fluid_on_torch.framework.eager.codegen import cut, keyword, listed, write_caller
 from fluid_on_torch.framework.eager.tensor import VarBase
 from fluid_on_torch.ops.schema import registry
@@ -46,38 +45,30 @@ class Call(NamedTuple):
         return {key.removesuffix("_"): x for key, x in given if key not in self.definition.inputs and x is not None}
 
 
-Interceptor = Callable[[Call, Callable[[Call], Outputs]], Outputs]
-"""Gets a call and the function that carries it out. It may pass on another call, and returns the outputs."""
-interceptors: list[Interceptor] = []
-"""Outermost first. Ops that an interceptor runs are intercepted too."""
-
-
-@contextlib.contextmanager
-def intercepting(interceptor: Interceptor) -> Iterator[None]:
-    """Pass every eager op inside the block through `interceptor`."""
-    interceptors.append(interceptor)
-    try:
-        yield
-    finally:
-        interceptors.remove(interceptor)
-
-
 def recording() -> bool:
     """Whether ops are now recorded for gradients."""
-    return torch.is_grad_enabled() and (mode.training or not dialect.is_1x())
+    return torch.is_grad_enabled() and (mode.training or not dialect.current().eval_stops_recording)
 
 
 _caller = functools.cache(write_caller)
 
 
 def run(
-    definition: OpDef, arguments: dict[str, Any], outputs: Any, into: Mapping[str, Any] | None, stop_gradient: bool
+    definition: OpDef,
+    arguments: dict[str, Any],
+    outputs: Any,
+    into: Mapping[str, Any] | None,
+    stop_gradient: bool,
+    name: str | None = None,
+    layer: str | None = None,
+    count: int = 1,
 ) -> Any:
-    """What `emit` does in dygraph mode."""
-    if not (into or interceptors or FLAGS["FLAGS_check_nan_inf"]):
-        if not (stop_gradient or (not mode.training and dialect.is_1x())):
-            return _caller(definition, outputs)(**arguments)
-        return _unrecorded(_caller(definition, outputs), **arguments)
+    """What `emit` does in dygraph mode, where results need no names and kernels know how many they give."""
+    rules = dialect.current()
+    if not (into or mode.interceptors or FLAGS["FLAGS_check_nan_inf"]):
+        if not (stop_gradient or (rules.eval_stops_recording and not mode.training)):
+            return _caller(definition, outputs, rules)(**arguments)
+        return _unrecorded(_caller(definition, outputs, rules), **arguments)
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
     written = _dispatch(Call(definition, arguments, dict.fromkeys(asked) | dict(into or {})), stop_gradient)
     if isinstance(outputs, tuple):
@@ -110,9 +101,13 @@ def _unrecorded(function: Callable[..., Any], /, *arguments: Any, **keywords: An
 
 def _dispatch(call: Call, stop_gradient: bool) -> Outputs:
     proceed: Callable[[Call], Outputs] = _carry_out
-    for interceptor in reversed(interceptors):
+    for interceptor in reversed(mode.interceptors):
         proceed = functools.partial(_through, interceptor, proceed)
-    return _unrecorded(proceed, call) if stop_gradient or (not mode.training and dialect.is_1x()) else proceed(call)
+    return (
+        _unrecorded(proceed, call)
+        if stop_gradient or (not mode.training and dialect.current().eval_stops_recording)
+        else proceed(call)
+    )
 
 
 def _through(interceptor: Interceptor, proceed: Callable[[Call], Outputs], call: Call) -> Outputs:
@@ -128,7 +123,7 @@ def _carry_out(call: Call) -> Outputs:
         if definition.carried:
             earlier = {slot: listed(targets.get(slot)) for slot in definition.carried}
             arguments = {slot: [x for x in earlier[slot] if x._data is not None] for slot in earlier} | arguments
-        results = _caller(definition, tuple(targets))(**arguments)
+        results = _caller(definition, tuple(targets), dialect.current())(**arguments)
         written = {slot: _deliver(definition, slot, targets[slot], new) for slot, new in zip(targets, results)}
     if FLAGS["FLAGS_check_nan_inf"]:
         for slot, given in written.items():

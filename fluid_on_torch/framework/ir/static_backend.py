@@ -1,41 +1,26 @@
-"""`emit`: the one way in which a layer applies an op, in a static graph or at once."""
+"""What `emit` does in static mode."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from fluid_on_torch.framework import eager, mode, unique_name
-from fluid_on_torch.framework.ir import defaults
-from fluid_on_torch.ops.schema import registry
+from fluid_on_torch.framework import defaults, unique_name
+from fluid_on_torch.ops.schema.registry import OpDef
 
 
-def emit(
-    op_type: str,
-    /,
-    *,
-    name: str | None = None,
-    layer: str | None = None,
-    outputs: str | tuple[str, ...] | None = None,
-    into: Mapping[str, Any] | None = None,
-    count: int = 1,
-    stop_gradient: bool = False,
-    **arguments: Any,
+def append(
+    definition: OpDef,
+    arguments: dict[str, Any],
+    outputs: Any,
+    into: Mapping[str, Any] | None,
+    stop_gradient: bool,
+    name: str | None,
+    layer: str | None,
+    count: int,
 ) -> Any:
-    """Append an op to the current block, or run it now in dygraph mode, and return its first output.
-
-    `arguments` are the op's input slots and attributes, under the kernel's parameter names; None leaves one out.
-
-    name:          new variables are called `<name>.tmp_<n>`. By default a name is generated from `layer`,
-                   and `layer` is by default the op type.
-    outputs:       the slot to return, or a tuple of them. They are created first, and in this order.
-    into:          existing variables to write, by slot. None there makes a new one.
-    count:         how many variables a list output has.
-    stop_gradient: cut the new variables off from the gradient.
-    """
-    definition = registry.lookup(op_type)
-    if mode.eager:
-        return eager.run(definition, arguments, outputs, into, stop_gradient)
+    """Append the op to the current block, with new variables for its outputs."""
+    op_type = definition.type
     inputs = {slot: arguments.pop(slot) for slot in definition.inputs if slot in arguments}
     attrs = {key.removesuffix("_"): value for key, value in arguments.items()}
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs

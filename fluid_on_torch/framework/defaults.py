@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from fluid_on_torch.framework.ir.program import Program
+if TYPE_CHECKING:
+    from fluid_on_torch.framework.ir.program import Program
 
-_main_program_ = Program()
-_startup_program_ = Program()
+
+_kind: type[Program]
+_main_program_: Program
+_startup_program_: Program
+"""A Program's parts need this module, so the package's `__init__.py` gives these their first values."""
+
+
+def new_program() -> Program:
+    """An empty Program, for the modules that Program itself imports."""
+    return _kind()
+
+
+def start_with(kind: type[Program]) -> None:
+    global _kind, _main_program_, _startup_program_
+    _kind, _main_program_, _startup_program_ = kind, kind(), kind()
 
 
 def default_main_program() -> Program:
@@ -38,7 +53,7 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     """Build into other Programs inside the block."""
     startup_program = _startup_program_ if startup_program is None else startup_program
     for program in (main_program, startup_program):
-        if not isinstance(program, Program):
+        if not isinstance(program, _kind):
             raise TypeError(f"program_guard takes Programs, got {type(program).__name__}")
     main, startup = switch_main_program(main_program), switch_startup_program(startup_program)
     try:

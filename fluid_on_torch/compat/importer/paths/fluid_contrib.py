@@ -1,0 +1,135 @@
+"""`paddle.fluid.contrib`."""
+
+ROWS = {
+    "paddle.fluid.contrib": [
+        "contrib.layers.fused",
+        "contrib.layers.detection",
+        "contrib.layers.cells",
+        "contrib.layers.clicks",
+        "contrib.layers.trees",
+        "contrib.layers.matching",
+        "contrib.decoder: BeamSearchDecoder, InitState, StateCell, TrainingDecoder",
+        "contrib.mixed_precision: decorate, AutoMixedPrecisionLists",
+        "contrib.slim.compressor: Compressor",
+        "contrib.slim.quantization.transpilers: QuantizeTranspiler",
+        "contrib.statistics: summary, memory_usage, op_freq_statistic",
+        "contrib.weight_decay: extend_with_decoupled_weight_decay",
+        "io.readers: distributed_batch_reader",
+    ],
+    "paddle.fluid.contrib.decoder": ["contrib.decoder"],
+    "paddle.fluid.contrib.decoder.beam_search_decoder": ["contrib.decoder"],
+    "paddle.fluid.contrib.extend_optimizer": ["contrib.weight_decay: extend_with_decoupled_weight_decay"],
+    "paddle.fluid.contrib.extend_optimizer.extend_optimizer_with_weight_decay": ["contrib.weight_decay"],
+    "paddle.fluid.contrib.layers": [
+        "contrib.layers.fused",
+        "contrib.layers.detection",
+        "contrib.layers.cells",
+        "contrib.layers.clicks",
+        "contrib.layers.trees",
+        "contrib.layers.matching",
+    ],
+    "paddle.fluid.contrib.layers.metric_op": ["contrib.layers.clicks: ctr_metric_bundle"],
+    "paddle.fluid.contrib.layers.nn": [
+        "contrib.layers.fused",
+        "contrib.layers.detection",
+        "contrib.layers.clicks",
+        "contrib.layers.trees",
+        "contrib.layers.matching",
+    ],
+    "paddle.fluid.contrib.layers.rnn_impl": ["contrib.layers.cells"],
+    "paddle.fluid.contrib.memory_usage_calc": ["contrib.statistics: memory_usage"],
+    "paddle.fluid.contrib.mixed_precision": [
+        "contrib.mixed_precision: decorate",
+        "contrib.mixed_precision.casting: cast_model_to_fp16, cast_parameters_to_fp16, fp16_guard",
+        "contrib.mixed_precision.lists: AutoMixedPrecisionLists, CustomOpLists",
+    ],
+    "paddle.fluid.contrib.mixed_precision.amp_nn": ["contrib.mixed_precision.scaling"],
+    "paddle.fluid.contrib.mixed_precision.bf16": ["contrib.mixed_precision.bf16"],
+    "paddle.fluid.contrib.mixed_precision.bf16.amp_lists": ["contrib.mixed_precision.bf16"],
+    "paddle.fluid.contrib.mixed_precision.bf16.amp_utils": ["contrib.mixed_precision.bf16"],
+    "paddle.fluid.contrib.mixed_precision.bf16.decorator": ["contrib.mixed_precision.bf16"],
+    "paddle.fluid.contrib.mixed_precision.decorator": ["contrib.mixed_precision.decorator"],
+    "paddle.fluid.contrib.mixed_precision.fp16_lists": [
+        "contrib.mixed_precision.lists: black_list, gray_list, unsupported_fp16_list, white_list",
+        "contrib.mixed_precision.lists",
+    ],
+    "paddle.fluid.contrib.mixed_precision.fp16_utils": ["contrib.mixed_precision.casting"],
+    "paddle.fluid.contrib.model_stat": ["contrib.statistics: summary"],
+    "paddle.fluid.contrib.op_frequence": ["contrib.statistics: op_freq_statistic"],
+    "paddle.fluid.contrib.optimizer": ["contrib.weight_decay: Momentum"],
+    "paddle.fluid.contrib.quantize": ["contrib.slim.quantization.transpilers: QuantizeTranspiler"],
+    "paddle.fluid.contrib.quantize.quantize_transpiler": [
+        "contrib.slim.quantization.transpilers: QuantizeTranspiler, _original_var_name"
+    ],
+    "paddle.fluid.contrib.reader": ["io.readers: distributed_batch_reader"],
+    "paddle.fluid.contrib.reader.distributed_reader": ["io.readers: distributed_batch_reader"],
+    "paddle.fluid.contrib.slim": ["contrib.slim.compressor: Compressor"],
+    "paddle.fluid.contrib.slim.core": [
+        "contrib.slim.compressor: Compressor",
+        "contrib.slim.config: ConfigFactory",
+        "contrib.slim.context: Context, Strategy",
+    ],
+    "paddle.fluid.contrib.slim.core.compressor": [
+        "contrib.slim.compressor: Compressor",
+        "contrib.slim.config: ConfigFactory",
+        "contrib.slim.context: Context, Strategy",
+    ],
+    "paddle.fluid.contrib.slim.core.config": [
+        "contrib.slim.compressor: Compressor",
+        "contrib.slim.config: ConfigFactory",
+        "contrib.slim.context: Context, Strategy",
+    ],
+    "paddle.fluid.contrib.slim.core.strategy": [
+        "contrib.slim.compressor: Compressor",
+        "contrib.slim.config: ConfigFactory",
+        "contrib.slim.context: Context, Strategy",
+    ],
+    "paddle.fluid.contrib.slim.distillation": ["contrib.slim.distillation"],
+    "paddle.fluid.contrib.slim.distillation.distillation_strategy": ["contrib.slim.distillation"],
+    "paddle.fluid.contrib.slim.distillation.distiller": ["contrib.slim.distillation"],
+    "paddle.fluid.contrib.slim.graph": ["contrib.slim.graph"],
+    "paddle.fluid.contrib.slim.graph.executor": ["contrib.slim.graph"],
+    "paddle.fluid.contrib.slim.graph.graph_wrapper": ["contrib.slim.graph"],
+    "paddle.fluid.contrib.slim.prune": ["contrib.slim.pruning"],
+    "paddle.fluid.contrib.slim.prune.auto_prune_strategy": ["contrib.slim.pruning"],
+    "paddle.fluid.contrib.slim.prune.prune_strategy": ["contrib.slim.pruning"],
+    "paddle.fluid.contrib.slim.prune.pruner": ["contrib.slim.pruning"],
+    "paddle.fluid.contrib.slim.quantization": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.post_training_quantization": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.qat_int8_mkldnn_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.quant_int8_mkldnn_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.quantization_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.quantization_strategy": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.fluid.contrib.slim.quantization.quantize_transpiler_v2": [
+        "contrib.slim.quantization.transpilers: QuantizeTranspilerV2"
+    ],
+    "paddle.fluid.contrib.slim.searcher": ["contrib.slim.search"],
+    "paddle.fluid.contrib.slim.searcher.controller": ["contrib.slim.search"],
+    "paddle.fluid.contrib.sparsity": ["contrib.sparsity"],
+    "paddle.fluid.contrib.sparsity.asp": ["contrib.sparsity.pruning"],
+    "paddle.fluid.contrib.sparsity.supported_layer_list": ["contrib.sparsity.pruning"],
+    "paddle.fluid.contrib.sparsity.utils": ["contrib.sparsity.masks"],
+}
+
+IMPORTS = {
+    "paddle.fluid.contrib.layers.nn": ["paddle.common_ops_import"],
+    "paddle.fluid.contrib.layers.rnn_impl": ["paddle.common_ops_import"],
+}

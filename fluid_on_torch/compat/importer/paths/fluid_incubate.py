@@ -1,0 +1,17 @@
+"""`paddle.fluid.incubate`."""
+
+ROWS = {
+    "paddle.fluid.incubate.data_generator": ["incubate.data_generator"],
+    "paddle.fluid.incubate.fleet.base.fleet_base": ["incubate.fleet.base"],
+    "paddle.fluid.incubate.fleet.base.mode": ["incubate.fleet.base: Mode"],
+    "paddle.fluid.incubate.fleet.base.role_maker": ["incubate.fleet.roles"],
+    "paddle.fluid.incubate.fleet.collective": ["incubate.fleet.collective"],
+    "paddle.fluid.incubate.fleet.parameter_server.distribute_transpiler": ["incubate.fleet.parameter_server"],
+    "paddle.fluid.incubate.fleet.parameter_server.distribute_transpiler.distributed_strategy": [
+        "incubate.fleet.server_strategies"
+    ],
+    "paddle.fluid.incubate.fleet.parameter_server.pslib": [
+        "incubate.fleet.pslib: DistributedOptimizer, MPISymetricRoleMaker, Mode, Program",
+        "incubate.fleet.pslib",
+    ],
+}

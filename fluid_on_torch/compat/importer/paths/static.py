@@ -1,0 +1,80 @@
+"""`paddle.static`."""
+
+ROWS = {
+    "paddle.static": [
+        "dygraph.jit.trace: InputSpec",
+        "framework.backward.append: append_backward",
+        "io.files: is_persistable, load, load_program_state, load_vars, save_vars, set_program_state",
+        "layers: accuracy, auc, create_global_var, create_parameter, py_func",
+        "optimizer: ExponentialMovingAverage",
+        "paddle.fluid: BuildStrategy, CompiledProgram, ExecutionStrategy, Executor, ParallelExecutor, Program, Scope",
+        "paddle.fluid: Variable, WeightNormParamAttr, cpu_places, cuda_places, default_main_program",
+        "paddle.fluid: default_startup_program, device_guard, global_scope, gradients, name_scope, program_guard",
+        "paddle.fluid: scope_guard",
+        "v2.model_files: deserialize_persistables, deserialize_program, load_from_file, load_inference_model",
+        "v2.model_files: normalize_program, save, save_inference_model, save_to_file, serialize_persistables",
+        "v2.model_files: serialize_program",
+        "v2.static: Print, data",
+    ],
+    "paddle.static.amp": [
+        "contrib.mixed_precision.casting: cast_model_to_fp16, cast_parameters_to_fp16, fp16_guard",
+        "contrib.mixed_precision.decorator: decorate_either_way as decorate",
+        "contrib.mixed_precision.lists: AutoMixedPrecisionLists, CustomOpLists",
+    ],
+    "paddle.static.amp.amp_nn": ["contrib.mixed_precision.scaling"],
+    "paddle.static.amp.bf16": ["contrib.mixed_precision.bf16"],
+    "paddle.static.amp.bf16.amp_lists": ["contrib.mixed_precision.bf16"],
+    "paddle.static.amp.bf16.amp_utils": ["contrib.mixed_precision.bf16"],
+    "paddle.static.amp.bf16.decorator": ["contrib.mixed_precision.bf16"],
+    "paddle.static.amp.decorator": ["contrib.mixed_precision.decorator"],
+    "paddle.static.amp.fp16_lists": [
+        "contrib.mixed_precision.lists: black_list, gray_list, unsupported_fp16_list, white_list",
+        "contrib.mixed_precision.lists",
+    ],
+    "paddle.static.amp.fp16_utils": ["contrib.mixed_precision.casting"],
+    "paddle.static.io": [
+        "io.files: is_persistable, load, load_program_state, load_vars, save_vars, set_program_state",
+        "io.files: append_fetch_ops, prepend_feed_ops",
+        "v2.model_files: deserialize_persistables, deserialize_program, load_from_file, load_inference_model",
+        "v2.model_files: normalize_program, save, save_inference_model, save_to_file, serialize_persistables",
+        "v2.model_files: serialize_program",
+    ],
+    "paddle.static.nn": [
+        "layers: batch_norm, bilinear_tensor_product, case, conv2d, conv2d_transpose, conv3d, conv3d_transpose",
+        "layers: create_parameter, crf_decoding, data_norm, group_norm, instance_norm, layer_norm, nce, py_func",
+        "layers: row_conv, sequence_concat, sequence_conv, sequence_enumerate, sequence_expand, sequence_expand_as",
+        "layers: sequence_first_step, sequence_last_step, sequence_pad, sequence_pool, sequence_reshape",
+        "layers: sequence_reverse, sequence_scatter, sequence_slice, sequence_softmax, sequence_unpad, spectral_norm",
+        "layers: switch_case, while_loop, StaticRNN",
+        "layers.nn.fc_embedding_dropout: embedding_v2 as embedding",
+        "v2.static: cond, deform_conv2d, fc, prelu",
+    ],
+    "paddle.static.quantization": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.quantization.post_training_quantization": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.quantization.qat_int8_mkldnn_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.quantization.quant_int8_mkldnn_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.quantization.quantization_pass": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.quantization.quantization_strategy": [
+        "contrib.slim.quantization",
+        "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
+    ],
+    "paddle.static.sparsity": ["contrib.sparsity"],
+    "paddle.static.sparsity.asp": ["contrib.sparsity.pruning"],
+    "paddle.static.sparsity.supported_layer_list": ["contrib.sparsity.pruning"],
+    "paddle.static.sparsity.utils": ["contrib.sparsity.masks"],
+}

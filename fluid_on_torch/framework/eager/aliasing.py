@@ -1,0 +1,41 @@
+"""Sharing memory between eager tensors as Paddle 2 does.
+
+Tensors that share memory share torch's version counter, so a write is seen by all of them, and a backward pass that
+needs the old values fails. They don't share their history: as in Paddle, a write gives a new gradient function only to
+the tensor that it was made on. torch would also rewrite the history of that tensor's base, so we write through a
+detached alias, which torch doesn't count as a view.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
+
+
+class _Alias(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """The same memory, version counter and gradient, in a tensor that torch lets us write in place."""
+    return _Alias.apply(tensor) if tensor.requires_grad and torch.is_grad_enabled() else tensor.detach()
+
+
+def contiguous_copy(tensor: Tensor) -> Tensor:
+    """A copy that passes gradients back."""
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def apart_from(source: Tensor, target: Tensor) -> Tensor:
+    """`source`, copied if writing to `target` could change it."""
+    return source.clone() if is_alias_of(source, target) else source
