@@ -1,1 +1,1 @@
-"""The `paddle` import hook, and the habits of old Python and NumPy."""
+"""The `paddle` import hook, and shims for old Python and NumPy."""

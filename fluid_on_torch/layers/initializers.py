@@ -95,7 +95,11 @@ def _require_given(**arguments: Any) -> None:
 
 
 class ConstantInitializer(Initializer):
-    """Every element is `value`."""
+    """Every element is `value`.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+    """
 
     def __init__(self, value: float = 0.0, force_cpu: bool = False) -> None:
         _require_given(value=value)
@@ -109,7 +113,11 @@ class ConstantInitializer(Initializer):
 
 
 class UniformInitializer(Initializer):
-    """Draws from [low, high). `diag_num` elements, with `diag_step` others between them, are `diag_val` instead."""
+    """Draws from [low, high). `diag_num` elements, with `diag_step` others between them, are `diag_val` instead.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
 
     def __init__(
         self,
@@ -143,19 +151,34 @@ class _Gaussian(Initializer):
 
 
 class NormalInitializer(_Gaussian):
-    """Normal draws with the mean `loc` and the deviation `scale`."""
+    """Normal draws with the mean `loc` and the deviation `scale`.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
 
     _op_type = "gaussian_random"
 
 
 class TruncatedNormalInitializer(_Gaussian):
-    """Normal draws that stay within `2 · scale` of `loc`."""
+    """Normal draws that stay within `2 · scale` of `loc`.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
 
     _op_type = "truncated_gaussian_random"
 
 
 class XavierInitializer(Initializer):
-    """Draws with the variance 2 / (fan_in + fan_out), after Glorot and Bengio (2010)."""
+    """Draws with the variance 2 / (fan_in + fan_out), after Glorot and Bengio (2010).
+
+    Args:
+        uniform: Draws from a uniform distribution, or else from a normal one.
+        fan_in: The inputs of each unit. By default it follows from the shape.
+        fan_out: The outputs of each unit. By default it follows from the shape.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
 
     def __init__(
         self, uniform: bool = True, fan_in: float | None = None, fan_out: float | None = None, seed: int = 0
@@ -171,7 +194,15 @@ class XavierInitializer(Initializer):
 
 
 class MSRAInitializer(Initializer):
-    """Draws with the variance gain² / fan_in, after He et al. (2015). The gain is √2 for ReLU."""
+    """Draws with the variance gain² / fan_in, after He et al. (2015). The gain is √2 for ReLU.
+
+    Args:
+        uniform: Draws from a uniform distribution, or else from a normal one.
+        fan_in: The inputs of each unit. By default it follows from the shape.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+        negative_slope: The slope of a leaky ReLU that follows.
+        nonlinearity: The activation that follows, which sets the gain.
+    """
 
     def __init__(
         self,

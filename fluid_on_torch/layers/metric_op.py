@@ -33,6 +33,10 @@ def auc(
 
     The third result is the persistable counts: the window's positives and negatives, then the total's. Fill them with
     zeros to start again. `topk` has no effect, as in Paddle.
+
+    Args:
+        curve: Paddle computes "ROC" whatever is asked for.
+        num_thresholds: The number of buckets that approximate the curve.
     """
     helper = LayerHelper("auc")
     check_variable_and_dtype(input, "input", FLOATS_32_64, "auc")

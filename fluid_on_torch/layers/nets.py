@@ -31,7 +31,21 @@ def simple_img_conv_pool(
     act: str | None = None,
     use_cudnn: bool = True,
 ) -> Value:
-    """conv2d, then pool2d."""
+    """conv2d, then pool2d.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        pool_size: The size of a window: one number, or one for each spatial axis.
+        pool_stride: The step between windows.
+        pool_padding: The padding on each side of the input.
+        pool_type: "max" or "avg".
+        global_pooling: Makes the window the whole of each channel.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        act: The name of an activation to apply to the result, such as "relu".
+        use_cudnn: A speed hint, with no effect.
+    """
     geometry = (filter_size, conv_stride, conv_padding, conv_dilation, conv_groups)
     features = layers.conv2d(input, num_filters, *geometry, param_attr, bias_attr, use_cudnn, act)
     return layers.pool2d(features, pool_size, pool_type, pool_stride, pool_padding, global_pooling, use_cudnn)
@@ -54,6 +68,13 @@ def img_conv_group(
     """A block of VGG: convolutions, each with batch norm and dropout if asked, and one pool.
 
     The convolutions' settings are one value for all, or a list with one for each.
+
+    Args:
+        pool_size: The size of a window: one number, or one for each spatial axis.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        pool_stride: The step between windows.
+        pool_type: "max" or "avg".
+        use_cudnn: A speed hint, with no effect.
     """
     require(isinstance(conv_num_filter, (list, tuple)), "img_conv_group: conv_num_filter must be a list")
     depth, x = len(conv_num_filter), input
@@ -78,7 +99,16 @@ def sequence_conv_pool(
     pool_type: str = "max",
     bias_attr: Any = None,
 ) -> Value:
-    """sequence_conv, then sequence_pool: one row [num_filters] per sequence."""
+    """sequence_conv, then sequence_pool: one row [num_filters] per sequence.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: How many steps each output row sees.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        act: The name of an activation to apply to the result, such as "relu".
+        pool_type: "average", "sum", "sqrt", "max", "first" or "last".
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
     check_variable_and_dtype(input, "input", FLOATS_32_64, "sequence_conv_pool")
     features = layers.sequence_conv(
         input, num_filters, filter_size, param_attr=param_attr, bias_attr=bias_attr, act=act
@@ -111,7 +141,12 @@ def _check_attention(queries: Value, keys: Value, values: Value, num_heads: int)
 def scaled_dot_product_attention(
     queries: Value, keys: Value, values: Value, num_heads: int = 1, dropout_rate: float = 0.0
 ) -> Value:
-    """softmax(Q Kᵀ / √d) V for [batch, length, width] operands. With several heads, each is projected first."""
+    """softmax(Q Kᵀ / √d) V for [batch, length, width] operands. With several heads, each is projected first.
+
+    Args:
+        num_heads: The number of heads. It must divide the width.
+        dropout_rate: The dropout on the attention weights.
+    """
     _check_attention(queries, keys, values, num_heads)
 
     def split_heads(x: Value) -> Value:

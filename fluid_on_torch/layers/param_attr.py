@@ -11,7 +11,19 @@ __all__ = ["ParamAttr", "WeightNormParamAttr"]
 
 
 class ParamAttr:
-    """A parameter's name, initializer and regularizer. `learning_rate` scales the optimizer's for it alone."""
+    """A parameter's name, initializer and regularizer. `learning_rate` scales the optimizer's for it alone.
+
+    Args:
+        initializer: Gives the first value. By default the layer chooses.
+        regularizer: Its own decay, which replaces the optimizer's.
+        trainable: Whether optimizers update it.
+        do_model_average: Whether ModelAverage covers it.
+        need_clip: Whether the optimizer's `grad_clip` covers it.
+
+    Example:
+        >>> attr = fluid.ParamAttr("w", fluid.initializer.Normal(scale=0.02), learning_rate=0.1)
+        >>> hidden = fluid.layers.fc(fluid.data("x", [None, 4]), 2, param_attr=attr)
+    """
 
     def __init__(
         self,
@@ -70,7 +82,16 @@ class ParamAttr:
 
 
 class WeightNormParamAttr(ParamAttr):
-    """Trains a weight as a length and a direction, `g * v / |v|`, with the norm taken over every axis but `dim`."""
+    """Trains a weight as a length and a direction, `g * v / |v|`, with the norm taken over every axis but `dim`.
+
+    Args:
+        initializer: Gives the first value. By default the layer chooses.
+        learning_rate: Scales the optimizer's rate for this parameter.
+        regularizer: Its own decay, which replaces the optimizer's.
+        trainable: Whether optimizers update it.
+        do_model_average: Whether ModelAverage covers it.
+        need_clip: Whether the optimizer's `grad_clip` covers it.
+    """
 
     params_with_weight_norm: list[Any] = []
 

@@ -43,7 +43,11 @@ class _ScaledDecay(WeightDecayRegularizer):
 
 
 class L2DecayRegularizer(_ScaledDecay):
-    """grad += coeff * param, which is the gradient of coeff / 2 * sum(param ** 2)."""
+    """grad += coeff * param, which is the gradient of coeff / 2 * sum(param ** 2).
+
+    Args:
+        regularization_coeff: The strength of the penalty.
+    """
 
     _label = "L2Decay"
 
@@ -52,7 +56,11 @@ class L2DecayRegularizer(_ScaledDecay):
 
 
 class L1DecayRegularizer(_ScaledDecay):
-    """grad += coeff * sign(param), which is the gradient of coeff * sum(abs(param))."""
+    """grad += coeff * sign(param), which is the gradient of coeff * sum(abs(param)).
+
+    Args:
+        regularization_coeff: The strength of the penalty.
+    """
 
     _label = "L1Decay"
 

@@ -60,6 +60,14 @@ def sequence_conv(
     """A dense layer over `filter_size` steps from `padding_start` on (by default centred): [rows, num_filters].
 
     Sequences are padded with zeros and keep their lengths. As in Paddle, that holds whatever `padding` is.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: How many steps each output row sees.
+        filter_stride: The step between windows. Paddle supports only 1.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        act: The name of an activation to apply to the result, such as "relu".
     """
     check_variable_and_dtype(input, "input", FLOATS, "sequence_conv")
     helper = LayerHelper("sequence_conv", name=name, bias_attr=bias_attr, act=act)
@@ -77,7 +85,11 @@ def sequence_conv(
 
 
 def sequence_softmax(input: Value, use_cudnn: bool = False, name: str | None = None) -> Value:
-    """The softmax of each sequence of `input` [rows, 1]."""
+    """The softmax of each sequence of `input` [rows, 1].
+
+    Args:
+        use_cudnn: A speed hint, with no effect.
+    """
     check_variable_and_dtype(input, "input", FLOATS, "sequence_softmax")
     return emit("sequence_softmax", X=input, use_cudnn=use_cudnn, name=name)
 
@@ -86,6 +98,14 @@ def sequence_pool(input: Value, pool_type: str, is_test: bool = False, pad_value
     """A row for each innermost sequence: its average, sum, sqrt (sum / √length), max, first or last.
 
     An empty sequence gives `pad_value`.
+
+    Args:
+        pool_type: "average", "sum", "sqrt", "max", "first" or "last".
+        is_test: A memory hint, with no effect.
+
+    Example:
+        >>> fluid.layers.sequence_pool(fluid.data("rows", [None, 8], lod_level=1), "max").shape
+        (-1, 8)
     """
     check_variable_and_dtype(input, "input", FLOATS, "sequence_pool")
     return emit("sequence_pool", X=input, pooltype=pool_type.upper(), is_test=is_test, pad_value=float(pad_value))
@@ -134,7 +154,11 @@ def sequence_expand_as(x: Value, y: Value, name: str | None = None) -> Value:
 
 
 def sequence_pad(x: Value, pad_value: Value, maxlen: int | None = None, name: str | None = None) -> tuple[Value, Value]:
-    """`x` as [sequences, maxlen, ...] (by default the longest length), and the lengths."""
+    """`x` as [sequences, maxlen, ...] (by default the longest length), and the lengths.
+
+    Args:
+        pad_value: The value of the padding.
+    """
     check_variable_and_dtype(x, "x", NUMBERS, "sequence_pad")
     check_variable_and_dtype(pad_value, "pad_value", NUMBERS, "sequence_pad")
     width = -1 if maxlen is None else maxlen
@@ -168,7 +192,11 @@ def sequence_scatter(input: Value, index: Value, updates: Value, name: str | Non
 
 
 def sequence_enumerate(input: Value, win_size: int, pad_value: int = 0, name: str | None = None) -> Value:
-    """Each id of `input` [rows, 1] with those that follow it in its sequence: [rows, win_size]."""
+    """Each id of `input` [rows, 1] with those that follow it in its sequence: [rows, win_size].
+
+    Args:
+        pad_value: The value of the padding.
+    """
     check_variable_and_dtype(input, "input", INTEGERS, "sequence_enumerate")
     return emit("sequence_enumerate", X=input, win_size=win_size, pad_value=pad_value, name=name, stop_gradient=True)
 
@@ -221,6 +249,11 @@ def im2sequence(
     """Each image of `input` [batch, channels, height, width] as a sequence of flattened patches, line by line.
 
     `input_image_size` [batch, 2], divided by `out_stride`, is the part of each image that is real.
+
+    Args:
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: The padding on each side: one number, or one for each spatial axis.
     """
     check_variable_and_dtype(input, "input", FLOATS, "im2sequence")
     paddings = _pair(padding)
@@ -237,7 +270,12 @@ def im2sequence(
 
 
 def row_conv(input: Value, future_context_size: int, param_attr: Any = None, act: str | None = None) -> Value:
-    """Look-ahead convolution: `out[t] = sum(w[k] * input[t + k])` for k up to `future_context_size`."""
+    """Look-ahead convolution: `out[t] = sum(w[k] * input[t + k])` for k up to `future_context_size`.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
     check_variable_and_dtype(input, "input", FLOATS, "row_conv")
     helper = LayerHelper("row_conv", act=act)
     weight = helper.create_parameter(param_attr, [future_context_size + 1, input.shape[-1]], input.dtype)

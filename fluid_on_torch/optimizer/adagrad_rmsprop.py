@@ -11,7 +11,16 @@ from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
 
 
 class AdagradOptimizer(Optimizer):
-    """Divides the step by the root of the sum of squared gradients."""
+    """Divides the step by the root of the sum of squared gradients.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        initial_accumulator_value: Where the sum of squared gradients starts.
+    """
 
     type = "adagrad"
     _moment_acc_str = "moment"
@@ -38,7 +47,16 @@ class AdagradOptimizer(Optimizer):
 
 
 class DecayedAdagradOptimizer(Optimizer):
-    """Divides the step by the root of a moving average of squared gradients."""
+    """Divides the step by the root of a moving average of squared gradients.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        decay: The share of the old average that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     type = "decayed_adagrad"
     _moment_acc_str = "moment"
@@ -65,7 +83,16 @@ class DecayedAdagradOptimizer(Optimizer):
 
 
 class AdadeltaOptimizer(Optimizer):
-    """Scales the gradient by recent steps over recent gradients. Before 2.6, Paddle's takes no learning rate."""
+    """Scales the gradient by recent steps over recent gradients. Before 2.6, Paddle's takes no learning rate.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        rho: The decay of the moving averages.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     type = "adadelta"
     _avg_squared_grad_acc_str = "_avg_squared_grad"
@@ -103,7 +130,17 @@ class AdadeltaOptimizer(Optimizer):
 
 
 class RMSPropOptimizer(Optimizer):
-    """Divides the step by the recent root mean square of the gradient, or by its deviation if `centered`."""
+    """Divides the step by the recent root mean square of the gradient, or by its deviation if `centered`.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        rho: The decay of the moving averages.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        momentum: The share of the last step that the next one keeps.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     type = "rmsprop"
     _momentum_acc_str = "momentum"
@@ -138,7 +175,17 @@ class RMSPropOptimizer(Optimizer):
 
 
 class FtrlOptimizer(Optimizer):
-    """Follows the regularized leader, which drives small weights to exactly zero."""
+    """Follows the regularized leader, which drives small weights to exactly zero.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        l1: The strength of the L1 penalty.
+        l2: The strength of the L2 penalty.
+        lr_power: The power of the sum of squared gradients that scales the rate.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     type = "ftrl"
     _squared_acc_str = "squared"

@@ -19,6 +19,21 @@ class AdamOptimizer(Optimizer):
 
     The betas and epsilon may be tensors. `lazy_mode` updates only the rows that a sparse gradient has.
     `use_global_beta_pow` keeps one pair of beta powers for all parameters. The last two arguments are speed hints.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+
+    Example:
+        >>> loss = fluid.layers.mean(fluid.layers.fc(fluid.data("x", [None, 4]), 1))
+        >>> _, gradients = fluid.optimizer.Adam(0.001).minimize(loss)
+        >>> [gradient.name for _, gradient in gradients]
+        ['fc_0.w_0@GRAD', 'fc_0.b_0@GRAD']
     """
 
     type = "adam"
@@ -117,7 +132,19 @@ class AdamOptimizer(Optimizer):
 
 
 class LambOptimizer(AdamOptimizer):
-    """Adam's step plus weight decay, scaled for each parameter to its own norm."""
+    """Adam's step plus weight decay, scaled for each parameter to its own norm.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        lamb_weight_decay: The share of the parameter that is added to Adam's step.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        exclude_from_weight_decay_fn: Gets a parameter, and says whether it gets no decay.
+    """
 
     type = "lamb"
 
@@ -151,7 +178,17 @@ class LambOptimizer(AdamOptimizer):
 
 
 class AdamaxOptimizer(Optimizer):
-    """Adam, with a decaying maximum of the gradient's size for its root mean square."""
+    """Adam, with a decaying maximum of the gradient's size for its root mean square.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     type = "adamax"
     _moment_acc_str = "moment"

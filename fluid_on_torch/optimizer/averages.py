@@ -59,6 +59,9 @@ class ModelAverage(_Swap, Optimizer):
     """The mean over the last one to two windows of steps. Build it after `minimize`.
 
     A window is `average_window_rate` of all the steps so far, held between the two limits.
+
+    Args:
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
     """
 
     def __init__(
@@ -102,6 +105,9 @@ class ExponentialMovingAverage(_Swap):
     """average = decay * average + (1 - decay) * param at each step, and divided by 1 - decay ** steps when applied.
 
     With `thres_steps`, a Variable t, the decay is at most (1 + t) / (10 + t). Call `update` after `minimize`.
+
+    Args:
+        decay: The share of the old average that each step keeps.
     """
 
     _step_counter_name = "@EMA_STEP_COUNTER@"

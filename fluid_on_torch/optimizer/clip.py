@@ -154,7 +154,11 @@ class GradientClipBase:
 
 
 class GradientClipByValue(GradientClipBase):
-    """Holds every element within [min, max]. `min` is `-max` by default."""
+    """Holds every element within [min, max]. `min` is `-max` by default.
+
+    Args:
+        need_clip: Gets a parameter, and says whether its gradient is clipped.
+    """
 
     def __init__(self, max: float, min: float | None = None, need_clip: Callable[[Any], bool] | None = None) -> None:
         super().__init__(need_clip)
@@ -173,7 +177,11 @@ class GradientClipByValue(GradientClipBase):
 
 
 class GradientClipByNorm(GradientClipBase):
-    """Scales each gradient down to the L2 norm `clip_norm`, if it is longer."""
+    """Scales each gradient down to the L2 norm `clip_norm`, if it is longer.
+
+    Args:
+        need_clip: Gets a parameter, and says whether its gradient is clipped.
+    """
 
     def __init__(self, clip_norm: float, need_clip: Callable[[Any], bool] | None = None) -> None:
         super().__init__(need_clip)
@@ -194,7 +202,11 @@ def _cast(value: Any, dtype: VarType) -> Any:
 
 
 class GradientClipByGlobalNorm(GradientClipBase):
-    """Scales all gradients by one factor, so that together their L2 norm is at most `clip_norm`."""
+    """Scales all gradients by one factor, so that together their L2 norm is at most `clip_norm`.
+
+    Args:
+        need_clip: Gets a parameter, and says whether its gradient is clipped.
+    """
 
     def __init__(
         self, clip_norm: float, group_name: str = "default_group", need_clip: Callable[[Any], bool] | None = None

@@ -10,7 +10,15 @@ from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
 
 
 class SGDOptimizer(Optimizer):
-    """param -= rate * grad."""
+    """param -= rate * grad.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+    """
 
     type = "sgd"
 
@@ -29,7 +37,21 @@ class SGDOptimizer(Optimizer):
 
 
 class MomentumOptimizer(Optimizer):
-    """velocity = momentum * velocity + grad; param -= rate * velocity."""
+    """velocity = momentum * velocity + grad; param -= rate * velocity.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        momentum: The share of the last step that the next one keeps.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        use_nesterov: Steps along grad + momentum · velocity.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+
+    Example:
+        >>> loss = fluid.layers.mean(fluid.layers.fc(fluid.data("x", [None, 4]), 1))
+        >>> decay = fluid.regularizer.L2Decay(1e-4)
+        >>> _ = fluid.optimizer.Momentum(0.1, 0.9, regularization=decay).minimize(loss)
+    """
 
     type = "momentum"
     _velocity_acc_str = "velocity"
@@ -59,6 +81,17 @@ class LarsMomentumOptimizer(Optimizer):
     """Momentum at a rate that follows each parameter's norm over its gradient's.
 
     A parameter whose name contains one of `exclude_from_weight_decay` gets no decay.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        momentum: The share of the last step that the next one keeps.
+        lars_coeff: The rate is scaled by lars_coeff · |param| / (|grad| + lars_weight_decay · |param|).
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+        rescale_grad: A factor for the gradient.
     """
 
     type = "lars_momentum"
@@ -103,7 +136,12 @@ class LarsMomentumOptimizer(Optimizer):
 
 
 class DpsgdOptimizer(Optimizer):
-    """SGD on gradients that are cut to the norm `clip`, with Gaussian noise of `sigma / batch_size` added."""
+    """SGD on gradients that are cut to the norm `clip`, with Gaussian noise of `sigma / batch_size` added.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+    """
 
     type = "dpsgd"
 
@@ -125,7 +163,16 @@ class DpsgdOptimizer(Optimizer):
 
 
 class DGCMomentumOptimizer(Optimizer):
-    """Deep gradient compression, which is not implemented."""
+    """Deep gradient compression, which is not implemented.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        momentum: The share of the last step that the next one keeps.
+        parameter_list: The parameters to update. Dygraph mode needs it.
+        use_nesterov: Steps along grad + momentum · velocity.
+        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     def __init__(
         self,

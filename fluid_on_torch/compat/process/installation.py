@@ -1,4 +1,4 @@
-"""Makes a process ready for legacy code: the import hook, old habits, seeds, and the same for its children."""
+"""Makes a process ready for legacy code: the import hook, the shims, seeds, and the same for its children."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """What old scripts expect of Python, NumPy and a few other libraries, and newer releases have dropped.
 
-A habit only adds what is missing or accepts what is now refused, and is restored when its module is first imported.
+A shim only adds what is missing or accepts what is now refused, and is applied when its module is first imported.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ _restored = False
 
 
 def restore_habits() -> None:
-    """Restore every habit, and follow the traceback of one that can't be restored with what to install."""
+    """Apply every shim. After a traceback that no shim can prevent, say what to install."""
     global _restored
     if _restored:
         return

@@ -1,4 +1,4 @@
-"""What to install when a script trips on a habit that can't be restored."""
+"""What to install when a script needs something that no shim can give."""
 
 from __future__ import annotations
 

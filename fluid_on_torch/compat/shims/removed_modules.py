@@ -1,4 +1,4 @@
-"""Stand-ins for the parts of `distutils`, `imp`, `imghdr` and `pipes` that training scripts use."""
+"""Replacements for the parts of `distutils`, `imp`, `imghdr` and `pipes` that training scripts use."""
 
 from __future__ import annotations
 

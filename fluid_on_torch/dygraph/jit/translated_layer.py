@@ -55,7 +55,7 @@ def _call(body: lowering.Body, given: Mapping[str, VarBase], outputs: Sequence[s
 
 
 def run_program(inputs: Mapping[str, Any], outputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> None:
-    """The op `run_program`: a stretch of a block's ops, on tensors that are named after its variables."""
+    """The op `run_program`: a segment of a block's ops, on tensors that are named after its variables."""
     given = {tensor.name: tensor for slot in ("X", "Params") for tensor in listed(inputs.get(slot))}
     targets = listed(outputs["Out"])
     names = [target.name for target in targets]

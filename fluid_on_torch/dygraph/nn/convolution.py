@@ -79,7 +79,26 @@ class _Convolution(OpLayer):
 
 
 class Conv2D(_Convolution):
-    """2-D convolution. The weight is [num_filters, num_channels / groups, height, width]."""
+    """2-D convolution. The weight is [num_filters, num_channels / groups, height, width].
+
+    Args:
+        num_channels: The number of input channels.
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: The padding on each side: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.dygraph.Conv2D(3, 16, 3)(fluid.layers.zeros([1, 3, 8, 8], "float32")).shape
+        [1, 16, 6, 6]
+    """
 
     _rank, _op_type = 2, "conv2d"
 
@@ -91,13 +110,42 @@ class Conv2D(_Convolution):
 
 
 class Conv3D(_Convolution):
-    """3-D convolution. The weight is [num_filters, num_channels / groups, depth, height, width]."""
+    """3-D convolution. The weight is [num_filters, num_channels / groups, depth, height, width].
+
+    Args:
+        num_channels: The number of input channels.
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: The padding on each side: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     _rank, _op_type = 3, "conv3d"
 
 
 class Conv2DTranspose(_Convolution):
-    """Transposed 2-D convolution. The weight is [num_channels, num_filters / groups, height, width]."""
+    """Transposed 2-D convolution. The weight is [num_channels, num_filters / groups, height, width].
+
+    Args:
+        num_channels: The number of input channels.
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        output_size: The spatial size of the result, where the stride leaves it open.
+        padding: The padding on each side: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     _rank, _op_type = 2, "conv2d_transpose"
 
@@ -124,7 +172,20 @@ class Conv2DTranspose(_Convolution):
 
 
 class Conv3DTranspose(_Convolution):
-    """Transposed 3-D convolution. As in Paddle, the bias always exists but is added only if `bias_attr` is given."""
+    """Transposed 3-D convolution. As in Paddle, the bias always exists but is added only if `bias_attr` is given.
+
+    Args:
+        num_channels: The number of input channels.
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        padding: The padding on each side: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     _rank, _op_type = 3, "conv3d_transpose"
 
@@ -151,7 +212,19 @@ class Conv3DTranspose(_Convolution):
 
 
 class Pool2D(OpLayer):
-    """The maximum or the average over each window."""
+    """The maximum or the average over each window.
+
+    Args:
+        pool_size: The size of a window: one number, or one for each spatial axis.
+        pool_type: "max" or "avg".
+        pool_stride: The step between windows.
+        pool_padding: The padding on each side of the input.
+        global_pooling: Makes the window the whole of each channel.
+        use_cudnn: A speed hint, with no effect.
+        ceil_mode: Keeps a last window that reaches past the end.
+        exclusive: Whether a mean leaves the padding out of its count.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -198,7 +271,15 @@ class Pool2D(OpLayer):
 
 
 class TreeConv(OpLayer):
-    """Convolves nodes [batch, n, feature_size] along edges [batch, e, 2], to [batch, n, output_size, num_filters]."""
+    """Convolves nodes [batch, n, feature_size] along edges [batch, e, 2], to [batch, n, output_size, num_filters].
+
+    Args:
+        num_filters: The number of output channels.
+        max_depth: How many levels below a node its window reaches.
+        act: The name of an activation to apply to the result, such as "relu".
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
 
     def __init__(
         self,

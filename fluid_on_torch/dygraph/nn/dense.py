@@ -17,7 +17,18 @@ _GRU_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
 
 
 class Linear(OpLayer):
-    """act(x · weight + bias), on the last axis. The weight is [input_dim, output_dim]."""
+    """act(x · weight + bias), on the last axis. The weight is [input_dim, output_dim].
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        act: The name of an activation to apply to the result, such as "relu".
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.dygraph.Linear(2, 3, act="relu")(paddle.to_tensor([[1.0, 2.0]])).shape
+        [1, 3]
+    """
 
     def __init__(
         self,
@@ -39,7 +50,13 @@ class Linear(OpLayer):
 
 
 class BilinearTensorProduct(OpLayer):
-    """act(x · weight[k] · yᵀ + bias[k]) for each k below `output_dim`, row by row."""
+    """act(x · weight[k] · yᵀ + bias[k]) for each k below `output_dim`, row by row.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
 
     def __init__(
         self,
@@ -63,7 +80,13 @@ class BilinearTensorProduct(OpLayer):
 
 
 class Embedding(OpLayer):
-    """The rows of a table of `size` [vocabulary, width], for ids of any shape. The row `padding_idx` reads as zeros."""
+    """The rows of a table of `size` [vocabulary, width], for ids of any shape. The row `padding_idx` reads as zeros.
+
+    Args:
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
+        is_distributed: Keeps the table on the parameter servers.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+    """
 
     def __init__(
         self,
@@ -98,6 +121,11 @@ class GRUUnit(OpLayer):
 
     It returns the new state, the reset state and the gates. Paddle's Layer never passes `origin_mode` on to its op,
     so models were trained without it, and it has no effect here either.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        gate_activation: The activation of the gates: "sigmoid", "tanh", "relu" or "identity".
     """
 
     def __init__(
@@ -135,7 +163,13 @@ class GRUUnit(OpLayer):
 
 
 class Dropout(OpLayer):
-    """Zeroes a share `p` of the elements in training. `is_test` counts in a Program, and `eval()` in dygraph mode."""
+    """Zeroes a share `p` of the elements in training. `is_test` counts in a Program, and `eval()` in dygraph mode.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+        dropout_implementation: "downgrade_in_infer", or "upscale_in_train", which divides by 1 - p in training and
+            leaves testing alone.
+    """
 
     def __init__(
         self,
@@ -168,7 +202,13 @@ class Dropout(OpLayer):
 
 
 class PRelu(OpLayer):
-    """max(0, x) + weight · min(0, x), with one weight for "all", or one per "channel" or "element"."""
+    """max(0, x) + weight · min(0, x), with one weight for "all", or one per "channel" or "element".
+
+    Args:
+        channel: The number of channels, for the mode "channel".
+        input_shape: The input's shape, for the mode "element".
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+    """
 
     def __init__(
         self,

@@ -32,7 +32,11 @@ class _Loss(OpLayer):
 
 
 class MSELoss(_Loss):
-    """(input - label)², reduced by "mean", "sum" or "none"."""
+    """(input - label)², reduced by "mean", "sum" or "none".
+
+    Args:
+        reduction: "mean", "sum" or "none".
+    """
 
     def forward(self, input: Value, label: Value) -> Value:
         self._check(input, WIDE_FLOATS)
@@ -41,7 +45,11 @@ class MSELoss(_Loss):
 
 
 class L1Loss(_Loss):
-    """|input - label|, reduced by "mean", "sum" or "none"."""
+    """|input - label|, reduced by "mean", "sum" or "none".
+
+    Args:
+        reduction: "mean", "sum" or "none".
+    """
 
     def forward(self, input: Value, label: Value) -> Value:
         self._check(input, WIDE_FLOATS + INTEGERS)
@@ -58,7 +66,11 @@ class _WeightedLoss(_Loss):
 
 
 class BCELoss(_WeightedLoss):
-    """-weight · (label · log(input) + (1 - label) · log(1 - input)), for probabilities."""
+    """-weight · (label · log(input) + (1 - label) · log(1 - input)), for probabilities.
+
+    Args:
+        reduction: "mean", "sum" or "none".
+    """
 
     def forward(self, input: Value, label: Value) -> Value:
         self._check(input, WIDE_FLOATS)
@@ -68,7 +80,12 @@ class BCELoss(_WeightedLoss):
 
 
 class NLLLoss(_WeightedLoss):
-    """-weight[label] · input[label], for log-probabilities [batch, classes, ...] and labels [batch, ...]."""
+    """-weight[label] · input[label], for log-probabilities [batch, classes, ...] and labels [batch, ...].
+
+    Args:
+        reduction: "mean", "sum" or "none".
+        ignore_index: A label that adds neither loss nor gradient.
+    """
 
     def __init__(self, weight: Value | None = None, reduction: str = "mean", ignore_index: int = -100) -> None:
         super().__init__(weight, reduction)
@@ -92,6 +109,13 @@ class NCE(OpLayer):
     """Noise-contrastive estimation: the cost [batch, 1] of telling each label from `num_neg_samples` drawn classes.
 
     As in Paddle it has a bias only if `bias_attr` is given, and only the call's `sample_weight` counts.
+
+    Args:
+        num_total_classes: The number of classes.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        custom_dist: The probability of each class, for the sampler "custom_dist".
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
     """
 
     def __init__(

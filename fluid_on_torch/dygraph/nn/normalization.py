@@ -40,6 +40,20 @@ class BatchNorm(_Normalization):
     """Normalizes each channel over the batch, and keeps running statistics in `_mean` and `_variance`.
 
     `momentum` is the weight of their old value. `is_test` counts in a Program, and `eval()` in dygraph mode.
+
+    Args:
+        num_channels: The number of input channels.
+        act: The name of an activation to apply to the result, such as "relu".
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+        in_place: A memory hint, with no effect.
+        moving_mean_name: The name of the running mean, for loading a checkpoint.
+        moving_variance_name: The name of the running variance.
+        do_model_average_for_mean_and_var: Whether ModelAverage covers the running statistics too.
+        use_global_stats: Uses the running statistics in training too, and leaves them unchanged.
+        trainable_statistics: Uses the batch's statistics in evaluation too.
     """
 
     def __init__(
@@ -97,7 +111,14 @@ class BatchNorm(_Normalization):
 
 
 class InstanceNorm(_Normalization):
-    """Normalizes each channel of each sample."""
+    """Normalizes each channel of each sample.
+
+    Args:
+        num_channels: The number of input channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+    """
 
     def __init__(
         self,
@@ -122,7 +143,16 @@ class InstanceNorm(_Normalization):
 
 
 class LayerNorm(_Normalization):
-    """Normalizes over the last axes, which have the sizes `normalized_shape`."""
+    """Normalizes over the last axes, which have the sizes `normalized_shape`.
+
+    Args:
+        scale: Whether it learns a scale.
+        shift: Whether it learns a shift.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The bias's ParamAttr.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     def __init__(
         self,
@@ -164,7 +194,16 @@ class LayerNorm(_Normalization):
 
 
 class GroupNorm(_Normalization):
-    """Normalizes each group of channels of each sample. It has a scale or a bias only if given an attr for it."""
+    """Normalizes each group of channels of each sample. It has a scale or a bias only if given an attr for it.
+
+    Args:
+        groups: The number of groups. It must divide the number of channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+    """
 
     def __init__(
         self,
@@ -188,7 +227,12 @@ class GroupNorm(_Normalization):
 
 
 class SpectralNorm(_Normalization):
-    """Divides a weight by its largest singular value, as `power_iters` steps of power iteration estimate it."""
+    """Divides a weight by its largest singular value, as `power_iters` steps of power iteration estimate it.
+
+    Args:
+        dim: The axis of the weight that makes the matrix's rows.
+        eps: A small number that keeps a division finite.
+    """
 
     def __init__(
         self,

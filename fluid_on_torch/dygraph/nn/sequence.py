@@ -9,7 +9,16 @@ from fluid_on_torch.framework import Value
 
 
 class SequenceConv(OpLayer):
-    """`layers.sequence_conv` as a Layer. Sequences are padded with zeros, whatever `padding` is."""
+    """`layers.sequence_conv` as a Layer. Sequences are padded with zeros, whatever `padding` is.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: How many steps each output row sees.
+        filter_stride: The step between windows. Paddle supports only 1.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     def __init__(
         self,
@@ -40,7 +49,12 @@ class SequenceConv(OpLayer):
 
 
 class RowConv(OpLayer):
-    """`layers.row_conv` as a Layer."""
+    """`layers.row_conv` as a Layer.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
 
     def __init__(
         self, name_scope: str, future_context_size: int, param_attr: Any = None, act: str | None = None

@@ -1,4 +1,4 @@
-"""Trading time for memory: the backward pass computes each stretch between two checkpoints again."""
+"""Trading time for memory: the backward pass computes each segment between two checkpoints again."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _copy(op: Operator, names: dict[str, str], suffix: str) -> Operator:
 def recompute_between(block: Block, first_backward_op_index: int, checkpoint_names: Sequence[str]) -> None:
     """Put copies of the ops that lead to each checkpoint just before their grad ops, and have those read the copies.
 
-    What a later stretch reads is kept, as is what can't be repeated. So is everything after the last checkpoint.
+    What a later segment reads is kept, as is what can't be repeated. So is everything after the last checkpoint.
     """
     forward, backward = block.ops[:first_backward_op_index], block.ops[first_backward_op_index:]
     writers = {name: index for index, op in enumerate(forward) for name in op._writes()}

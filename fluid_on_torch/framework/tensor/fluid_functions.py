@@ -40,7 +40,12 @@ from fluid_on_torch.ops.tensor.creation import literal_attributes
 
 
 def assign(input: Value | np.ndarray, output: Value | None = None) -> Value:
-    """A copy of a tensor or an array, in `output` or in a new variable."""
+    """A copy of a tensor or an array, in `output` or in a new variable.
+
+    Example:
+        >>> fluid.layers.assign(np.zeros([2, 3], "float32")).shape
+        (2, 3)
+    """
     if isinstance(input, Value):
         check_tensor(input, "input", FILLABLE, "assign")
         return emit("assign", X=input, into={"Out": output})
@@ -63,7 +68,17 @@ def fill_constant(
     out: Value | None = None,
     name: str | None = None,
 ) -> Value:
-    """A tensor of one value. `shape` is a tensor, or a list of numbers and tensors."""
+    """A tensor of one value. `shape` is a tensor, or a list of numbers and tensors.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+        out: An existing variable to write the result to.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.fill_constant([2], "int64", 7).tolist()
+        [7, 7]
+    """
     check_type(shape, "shape", (Value, list, tuple), "fill_constant")
     if dialect.current().strict_arguments:
         check_dtype(dtype, "dtype", FILLABLE, "fill_constant")
@@ -80,7 +95,11 @@ def fill_constant(
 
 
 def zeros(shape: Any, dtype: DTypeLike, force_cpu: bool = False, name: str | None = None) -> Value:
-    """A tensor of zeros."""
+    """A tensor of zeros.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+    """
     return fill_constant(shape, dtype, 0.0, force_cpu, name=name)
 
 
@@ -104,7 +123,17 @@ def scale(
     act: str | None = None,
     name: str | None = None,
 ) -> Value:
-    """scale · x + bias, or scale · (x + bias). A `scale` that is a tensor gets no gradient."""
+    """scale · x + bias, or scale · (x + bias). A `scale` that is a tensor gets no gradient.
+
+    Args:
+        bias_after_scale: Chooses the first form.
+        act: The name of an activation to apply to the result, such as "relu".
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.scale(paddle.to_tensor([1.0, 2.0]), 2.0, bias=1.0).tolist()
+        [3.0, 5.0]
+    """
     check_variable_and_dtype(x, "x", (*NUMBERS, "int8", "int16", "uint8"), "scale")
     if mode.eager and x.dtype == VarType.FP64 and dialect.current().exact_scalars and not isinstance(scale, Value):
         scale = fill_constant([1], x.dtype, scale)  # The attribute has 32 bits.
@@ -113,7 +142,11 @@ def scale(
 
 
 def increment(x: Value, value: float = 1.0, in_place: bool = True) -> Value:
-    """x + value, for an `x` of one element. By default `x` itself changes."""
+    """x + value, for an `x` of one element. By default `x` itself changes.
+
+    Args:
+        in_place: Whether `x` itself changes.
+    """
     check_variable_and_dtype(x, "x", NUMBERS, "increment")
     return emit("increment", X=x, step=float(value), into={"Out": x if in_place else None})
 
@@ -129,6 +162,14 @@ def reshape(
     """`x` in another shape, where 0 keeps the size of the same axis and one -1 takes what is left.
 
     `shape` is a tensor, or a list of numbers and tensors. The tensor `actual_shape` overrides a list of numbers.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        inplace: A memory hint, with no effect.
+
+    Example:
+        >>> fluid.layers.reshape(fluid.data("x", [None, 12]), [0, 3, 4]).shape
+        (-1, 3, 4)
     """
     if not mode.eager:
         check_tensor(x, "x", NUMBERS, "reshape")
@@ -154,7 +195,13 @@ def _check_target(x: Value, shape: Sequence[Any]) -> None:
 
 
 def transpose(x: Value, perm: Sequence[int], name: str | None = None) -> Value:
-    """`x` with its axes in the order `perm`."""
+    """`x` with its axes in the order `perm`.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.transpose(images, [0, 2, 3, 1]).shape
+        (-1, 32, 32, 3)
+    """
     if not mode.eager:
         check_tensor(x, "x", NUMBERS, "transpose")
         check_type(perm, "perm", (list, tuple), "transpose")
@@ -172,14 +219,24 @@ def t(input: Value, name: str | None = None) -> Value:
 
 
 def squeeze(input: Value, axes: Sequence[int], name: str | None = None) -> Value:
-    """`input` less these axes of size 1; or less all of them, if `axes` is empty."""
+    """`input` less these axes of size 1; or less all of them, if `axes` is empty.
+
+    Example:
+        >>> fluid.layers.squeeze(fluid.data("x", [None, 1, 4]), [1]).shape
+        (-1, 4)
+    """
     check_tensor(input, "input", ("int8", *NUMBERS), "squeeze")
     check_type(axes, "axes", (list, tuple), "squeeze")
     return emit("squeeze2", layer="squeeze", name=name, X=input, axes=axes)
 
 
 def unsqueeze(input: Value, axes: Any, name: str | None = None) -> Value:
-    """`input` with an axis of size 1 put in at each of `axes`, one after the other."""
+    """`input` with an axis of size 1 put in at each of `axes`, one after the other.
+
+    Example:
+        >>> fluid.layers.unsqueeze(fluid.data("x", [None, 4]), [1]).shape
+        (-1, 1, 4)
+    """
     if not isinstance(axes, (*INTEGER, list, tuple, Value)):
         raise TypeError(f"unsqueeze: axes must be an int, a list or a Variable, got {type(axes).__name__}")
     name = prefix_for("unsqueeze2", name)
@@ -198,7 +255,13 @@ def _is_array(inputs: Sequence[Value], layer: str) -> bool:
 
 
 def concat(input: Sequence[Value] | Value, axis: int | Value = 0, name: str | None = None) -> Value:
-    """Tensors, or the items of one tensor array, end to end along an axis."""
+    """Tensors, or the items of one tensor array, end to end along an axis.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.concat([images, images], axis=1).shape
+        (-1, 6, 32, 32)
+    """
     inputs: list[Any] = list(input) if isinstance(input, (list, tuple)) else [input]
     if not inputs:
         raise ValueError("concat needs at least one tensor")
@@ -214,7 +277,13 @@ def concat(input: Sequence[Value] | Value, axis: int | Value = 0, name: str | No
 
 
 def stack(x: Sequence[Value] | Value, axis: int | None = 0, name: str | None = None) -> Value:
-    """Tensors of one shape, or the items of one tensor array, side by side along a new axis."""
+    """Tensors of one shape, or the items of one tensor array, side by side along a new axis.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.stack([images, images], axis=1).shape
+        (-1, 2, 3, 32, 32)
+    """
     inputs: list[Any] = list(x) if isinstance(x, (list, tuple)) else [x]
     if not inputs:
         raise ValueError("stack needs at least one tensor")
@@ -226,7 +295,12 @@ def stack(x: Sequence[Value] | Value, axis: int | None = 0, name: str | None = N
 
 
 def split(input: Value, num_or_sections: Any, dim: int | Value = -1, name: str | None = None) -> list[Value]:
-    """`input` cut along `dim`: into a number of equal parts, or by a list of sizes, of which one may be -1."""
+    """`input` cut along `dim`: into a number of equal parts, or by a list of sizes, of which one may be -1.
+
+    Example:
+        >>> [part.shape for part in fluid.layers.split(fluid.data("x", [None, 5]), [2, -1])]
+        [(-1, 2), (-1, 3)]
+    """
     if not isinstance(num_or_sections, (*INTEGER, list, tuple)):
         raise TypeError(f"split: num_or_sections must be an int or a list, got {type(num_or_sections).__name__}")
     check_type(dim, "dim", (*INTEGER, Value), "split")
@@ -274,7 +348,13 @@ def _window(op_type: str, input: Value, axes: Sequence[int], **bounds: Any) -> V
 
 
 def slice(input: Value, axes: Sequence[int], starts: Any, ends: Any) -> Value:
-    """`input[start:end]` along each of `axes`. The bounds are a tensor, or a list of numbers and tensors."""
+    """`input[start:end]` along each of `axes`. The bounds are a tensor, or a list of numbers and tensors.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.slice(images, axes=[2, 3], starts=[0, 8], ends=[4, -8]).shape
+        (-1, 3, 4, 16)
+    """
     for name, given in {"starts": starts, "ends": ends}.items():
         if not isinstance(given, (list, tuple, Value)):
             raise ValueError(f"slice: {name} must be a list or a Variable, got {type(given).__name__}")
@@ -282,7 +362,11 @@ def slice(input: Value, axes: Sequence[int], starts: Any, ends: Any) -> Value:
 
 
 def strided_slice(input: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Value:
-    """`slice` with steps. Under a negative step, the end -1 takes in the first element."""
+    """`slice` with steps. Under a negative step, the end -1 takes in the first element.
+
+    Args:
+        strides: The step along each of `axes`.
+    """
     check_tensor(input, "input", WIDE, "strided_slice")
     check_type(axes, "axes", (list, tuple), "strided_slice")
     bounds = {"starts": starts, "ends": ends, "strides": strides}

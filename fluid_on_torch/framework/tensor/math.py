@@ -32,6 +32,17 @@ _BINARY = {name: name for name in _SAME_NAME.split()} | {
     "heaviside": "elementwise_heaviside",
     **dict.fromkeys(("remainder", "mod", "floor_mod"), "elementwise_mod"),
 }
+_FORMULAS = {
+    "equal": "Where x = y", "not_equal": "Where x ≠ y", "less_than": "Where x < y", "less_equal": "Where x ≤ y",
+    "greater_than": "Where x > y", "greater_equal": "Where x ≥ y", "equal_all": "Whether x = y everywhere",
+    "kron": "A copy of y for each element of x, scaled by it", "elementwise_add": "x + y", "elementwise_sub": "x - y",
+    "elementwise_mul": "x · y", "elementwise_div": "x / y", "elementwise_mod": "x modulo y, with the sign of y",
+    "elementwise_floordiv": "x / y, rounded towards zero (down in the 2.6 dialect)",
+    "elementwise_max": "The greater of x and y", "elementwise_min": "The lesser of x and y",
+    "elementwise_fmax": "The greater of x and y, ignoring NaN",
+    "elementwise_fmin": "The lesser of x and y, ignoring NaN",
+    "elementwise_heaviside": "0 where x < 0, y where x = 0, and 1 where x > 0",
+}  # fmt: skip
 _LOGICAL = [f"{family}_{kind}" for family in ("logical", "bitwise") for kind in ("and", "or", "xor")]
 
 __all__ = [
@@ -46,21 +57,29 @@ def unary(op_type: str) -> Callable[..., Value]:
     def function(x: Value, name: str | None = None) -> Value:
         return emit(op_type, name=name, X=x)
 
-    return named(function, op_type.removesuffix("_v2"), f"The op `{op_type}` on each element.")
+    return named(
+        function,
+        op_type.removesuffix("_v2"),
+        f"{op_type.removesuffix('_v2')}(x) for each element, in the shape of `x`.",
+    )
 
 
 def _binary(function_name: str, op_type: str) -> Callable[..., Value]:
     def function(x: Value, y: Value, name: str | None = None) -> Value:
         return apply(op_type, name=name, X=x, Y=operand(y, x))
 
-    return named(function, function_name, f"The op `{op_type}` on x and y.")
+    return named(
+        function,
+        function_name,
+        _FORMULAS[op_type] + (". The shapes broadcast as in NumPy." if op_type not in ("kron", "equal_all") else "."),
+    )
 
 
 def _logical(op_type: str) -> Callable[..., Value]:
     def function(x: Value, y: Value, out: Value | None = None, name: str | None = None) -> Value:
         return emit(op_type, name=name, into=None if out is None else {"Out": out}, X=x, Y=y)
 
-    return named(function, op_type, f"The op `{op_type}` on x and y.")
+    return named(function, op_type, f"The {op_type.replace('_', ' ')} of each pair of elements, which broadcast.")
 
 
 globals().update({name: unary(op_type) for name, op_type in _UNARY.items()})

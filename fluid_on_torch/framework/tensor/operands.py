@@ -54,7 +54,10 @@ def constant_attributes(value: Any, dtype: DTypeLike) -> dict[str, Any]:
 
 def int32_constant(value: int, name: str | None = None) -> Value:
     """A tensor of shape [1] that holds `value`."""
-    attrs, own_name = constant_attributes(value, "int32"), prefix_for("fill_constant")  # Paddle spends it either way.
+    attrs, own_name = (
+        constant_attributes(value, "int32"),
+        prefix_for("fill_constant"),
+    )  # Paddle uses the name up anyway.
     name = name or own_name
     return emit("fill_constant", name=name, stop_gradient=True, shape=[1], dtype=VarType.INT32, force_cpu=True, **attrs)
 

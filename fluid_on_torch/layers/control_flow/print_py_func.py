@@ -27,6 +27,11 @@ def Print(
     """`input`, printed whenever it is computed ("forward"), its gradient is ("backward"), or both.
 
     The layout is always row-major, and is not printed.
+
+    Args:
+        first_n: How many times it prints. -1 means always.
+        summarize: How many values it prints. -1 means all.
+        print_phase: "forward", "backward" or "both".
     """
     check_variable_and_dtype(input, "input", ("float32", "float64", "int32", "int64", "bool"), "Print")
     if print_phase.upper() not in ("FORWARD", "BACKWARD", "BOTH"):

@@ -77,7 +77,11 @@ def array_length(array: Any) -> Any:
 
 
 def tensor_array_to_tensor(input: Any, axis: int = 1, name: str | None = None, use_stack: bool = False) -> Any:
-    """The items concatenated or stacked along `axis`, and each one's size on that axis."""
+    """The items concatenated or stacked along `axis`, and each one's size on that axis.
+
+    Args:
+        use_stack: Stacks the items on a new axis.
+    """
     if mode.eager:
         sizes = assign(np.array([item.shape[axis] for item in input], "int32"))
         return emit("stack" if use_stack else "concat", X=input, axis=axis), sizes

@@ -25,7 +25,11 @@ def _checked_condition(condition: Any, layer: str) -> Value:
 
 
 class While:
-    """Repeats the ops built under `with loop.block():` while `cond` holds. They must update `cond`."""
+    """Repeats the ops built under `with loop.block():` while `cond` holds. They must update `cond`.
+
+    Args:
+        is_test: A memory hint, with no effect.
+    """
 
     def __init__(self, cond: Value, is_test: bool = False, name: str | None = None) -> None:
         self.helper = LayerHelper("while", name=name)
@@ -63,7 +67,11 @@ def while_loop(
     is_test: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Replace `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)`. A static graph does so in place."""
+    """Replace `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)`. A static graph does so in place.
+
+    Args:
+        is_test: A memory hint, with no effect.
+    """
     if not (callable(cond) and callable(body) and isinstance(loop_vars, (list, tuple))):
         raise TypeError("while_loop takes two functions, and the loop variables in a list or a tuple")
     if not loop_vars:

@@ -20,7 +20,11 @@ __all__ = [
 
 
 def iou_similarity(x: Value, y: Value, box_normalized: bool = True, name: str | None = None) -> Value:
-    """Intersection over union [m, n] of boxes [m, 4] and [n, 4]."""
+    """Intersection over union [m, n] of boxes [m, 4] and [n, 4].
+
+    Args:
+        box_normalized: Whether coordinates lie in [0, 1]. In pixels, a box includes both of its ends.
+    """
     return emit("iou_similarity", name=name, X=x, Y=y, box_normalized=box_normalized)
 
 
@@ -33,7 +37,14 @@ def box_coder(
     name: str | None = None,
     axis: int = 0,
 ) -> Value:
-    """Encode boxes [n, 4] as deltas [n, m, 4] from priors [m, 4], or decode those. Variances are [m, 4] or a list."""
+    """Encode boxes [n, 4] as deltas [n, m, 4] from priors [m, 4], or decode those. Variances are [m, 4] or a list.
+
+    Args:
+        prior_box_var: The variances [priors, 4] that scale the deltas.
+        code_type: "encode_center_size" or "decode_center_size".
+        box_normalized: Whether coordinates lie in [0, 1]. In pixels, a box includes both of its ends.
+        axis: In decoding, which axis of `target_box` the priors are repeated along.
+    """
     if prior_box_var is not None and not isinstance(prior_box_var, (Value, *SEQUENCE)):
         raise TypeError(f"box_coder: prior_box_var must be a Variable or a list, got {type(prior_box_var).__name__}")
     variances: dict[str, Any] = {"variance" if isinstance(prior_box_var, SEQUENCE) else "PriorBoxVar": prior_box_var}
@@ -63,7 +74,11 @@ def box_decoder_and_assign(
     box_clip: float,
     name: str | None = None,
 ) -> tuple[Value, Value]:
-    """Every class's decoded box [n, 4 · classes], and the best foreground class's [n, 4]."""
+    """Every class's decoded box [n, 4 · classes], and the best foreground class's [n, 4].
+
+    Args:
+        prior_box_var: The variances [priors, 4] that scale the deltas.
+    """
     return emit(
         "box_decoder_and_assign",
         name=name,
@@ -85,7 +100,12 @@ def polygon_box_transform(input: Value, name: str | None = None) -> Value:
 def bipartite_match(
     dist_matrix: Value, match_type: str | None = None, dist_threshold: float | None = None, name: str | None = None
 ) -> tuple[Value, Value]:
-    """For each image and column of similarities [rows, columns], the matching row or -1, and their similarity."""
+    """For each image and column of similarities [rows, columns], the matching row or -1, and their similarity.
+
+    Args:
+        match_type: "bipartite", or "per_prediction", which also matches each leftover column that is similar enough.
+        dist_threshold: The least similarity for "per_prediction".
+    """
     outputs = ("ColToRowMatchIndices", "ColToRowMatchDist")
     return emit(
         "bipartite_match",
@@ -104,7 +124,12 @@ def target_assign(
     mismatch_value: int | None = None,
     name: str | None = None,
 ) -> tuple[Value, Value]:
-    """Each prior's matching row of `input` [rows, p, k], as [images, priors, k], and a weight of 1 where it counts."""
+    """Each prior's matching row of `input` [rows, p, k], as [images, priors, k], and a weight of 1 where it counts.
+
+    Args:
+        negative_indices: The priors that count as negatives, with a LoD by image.
+        mismatch_value: The target of a prior that has no match.
+    """
     return emit(
         "target_assign",
         name=name,

@@ -54,6 +54,13 @@ def multiclass_nms(
     """Suppress each class's `nms_top_k` best boxes, and keep each image's `keep_top_k` best; [[-1]] if none is left.
 
     Boxes are [n, boxes, 4] with scores [n, classes, boxes], or [boxes, classes, 4] with a LoD and [boxes, classes].
+
+    Args:
+        score_threshold: Boxes that score less are dropped first.
+        nms_threshold: A box is dropped if its IoU with a better one is above this.
+        normalized: Whether coordinates lie in [0, 1]. In pixels, a box includes both of its ends.
+        nms_eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
+        background_label: The class that is no object. -1 means that there is none.
     """
     return _checked_nms("multiclass_nms", **locals())[0]
 
@@ -70,7 +77,17 @@ def locality_aware_nms(
     background_label: int = -1,
     name: str | None = None,
 ) -> Value:
-    """`multiclass_nms` for one class of boxes or polygons, after merging runs of overlapping ones."""
+    """`multiclass_nms` for one class of boxes or polygons, after merging runs of overlapping ones.
+
+    Args:
+        score_threshold: Boxes that score less are dropped first.
+        nms_top_k: How many of the best boxes enter the suppression. -1 means all.
+        keep_top_k: How many boxes each image keeps. -1 means all.
+        nms_threshold: A box is dropped if its IoU with a better one is above this.
+        normalized: Whether coordinates lie in [0, 1]. In pixels, a box includes both of its ends.
+        nms_eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
+        background_label: The class that is no object. -1 means that there is none.
+    """
     return _checked_nms("locality_aware_nms", **locals())[0]
 
 
@@ -88,7 +105,17 @@ def matrix_nms(
     return_index: bool = False,
     name: str | None = None,
 ) -> Value | tuple[Value, Value]:
-    """Lower the scores [n, classes, boxes] of boxes that overlap better ones, and keep those over `post_threshold`."""
+    """Lower the scores [n, classes, boxes] of boxes that overlap better ones, and keep those over `post_threshold`.
+
+    Args:
+        score_threshold: Boxes that score less are dropped first.
+        nms_top_k: How many of the best boxes enter the suppression. -1 means all.
+        keep_top_k: How many boxes each image keeps. -1 means all.
+        use_gaussian: Decays scores by a Gaussian of the overlap, and not linearly.
+        background_label: The class that is no object. -1 means that there is none.
+        normalized: Whether coordinates lie in [0, 1]. In pixels, a box includes both of its ends.
+        return_index: Also returns each kept box's position in the input.
+    """
     found, index = _checked_nms(
         "matrix_nms",
         bboxes,
@@ -119,7 +146,18 @@ def detection_output(
     nms_eta: float = 1.0,
     return_index: bool = False,
 ) -> Value | tuple[Value, Value]:
-    """SSD's detections, from deltas [n, priors, 4] and logits [n, priors, classes]."""
+    """SSD's detections, from deltas [n, priors, 4] and logits [n, priors, classes].
+
+    Args:
+        prior_box_var: The variances [priors, 4] that scale the deltas.
+        background_label: The class that is no object. -1 means that there is none.
+        nms_threshold: A box is dropped if its IoU with a better one is above this.
+        nms_top_k: How many of the best boxes enter the suppression. -1 means all.
+        keep_top_k: How many boxes each image keeps. -1 means all.
+        score_threshold: Boxes that score less are dropped first.
+        nms_eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
+        return_index: Also returns each kept box's position in the input.
+    """
     warn_if_not("detection_output", "background_label", background_label, 0)
     warn_if_not("detection_output", "nms_eta", nms_eta, 1.0)
     boxes = box_coder(prior_box, prior_box_var, loc, "decode_center_size")
@@ -150,7 +188,16 @@ def retinanet_detection_output(
     nms_threshold: float = 0.3,
     nms_eta: float = 1.0,
 ) -> Value:
-    """RetinaNet's detections, from each level's deltas [n, m, 4], scores [n, m, classes] and anchors [m, 4]."""
+    """RetinaNet's detections, from each level's deltas [n, m, 4], scores [n, m, classes] and anchors [m, 4].
+
+    Args:
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        score_threshold: Boxes that score less are dropped first.
+        nms_top_k: How many of the best boxes enter the suppression. -1 means all.
+        keep_top_k: How many boxes each image keeps. -1 means all.
+        nms_threshold: A box is dropped if its IoU with a better one is above this.
+        nms_eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
+    """
     layer = "retinanet_detection_output"
     for argument, levels in {"bboxes": bboxes, "scores": scores, "anchors": anchors}.items():
         check_types(layer, list, **{argument: levels})
@@ -187,6 +234,12 @@ def detection_map(
     """The mean average precision [1] of detections against rows of (class, [difficult,] box).
 
     The states are three variables that carry it from batch to batch. They are read only where `has_state` is not 0.
+
+    Args:
+        background_label: The class that is no object. -1 means that there is none.
+        overlap_threshold: The least IoU for a match.
+        evaluate_difficult: Whether objects marked as difficult count.
+        ap_version: "integral" or "11point".
     """
     warn_if_not("detection_map", "background_label", background_label, 0)
     states: dict[str, Any] = dict(zip(("PosCount", "TruePos", "FalsePos"), input_states or ()))

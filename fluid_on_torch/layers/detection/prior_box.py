@@ -32,7 +32,19 @@ def prior_box(
     name: str | None = None,
     min_max_aspect_ratios_order: bool = False,
 ) -> tuple[Value, Value]:
-    """SSD's normalized priors for the cells of `input`, and their variances: both [height, width, priors, 4]."""
+    """SSD's normalized priors for the cells of `input`, and their variances: both [height, width, priors, 4].
+
+    Args:
+        min_sizes: The side in pixels of each square prior.
+        max_sizes: For each of `min_sizes`, a size that adds a square of their geometric mean.
+        aspect_ratios: The ratios of the boxes' sides.
+        variance: The four numbers that scale the deltas of each box.
+        flip: Adds the inverse of each aspect ratio.
+        clip: Holds the priors within [0, 1].
+        steps: The distance in pixels between cells. By default it is the image's size over the map's.
+        offset: Where a cell's centre lies within it.
+        min_max_aspect_ratios_order: Puts the large square second, as Caffe does, and not last.
+    """
     check_tensors("prior_box", ("uint8", "int8", *FLOATS), input=input)
     step_w, step_h = width_and_height("prior_box", "steps", steps)
     larger = [] if max_sizes is None else as_floats(max_sizes)
@@ -69,7 +81,15 @@ def density_prior_box(
     flatten_to_2d: bool = False,
     name: str | None = None,
 ) -> tuple[Value, Value]:
-    """Priors like `prior_box`'s, with each size repeated density x density times across its cell."""
+    """Priors like `prior_box`'s, with each size repeated density x density times across its cell.
+
+    Args:
+        variance: The four numbers that scale the deltas of each box.
+        clip: Holds the priors within [0, 1].
+        steps: The distance in pixels between cells. By default it is the image's size over the map's.
+        offset: Where a cell's centre lies within it.
+        flatten_to_2d: Gives [priors, 4].
+    """
     check_tensors("density_prior_box", FLOATS, input=input)
     check_types("density_prior_box", SEQUENCE, densities=densities, fixed_sizes=fixed_sizes, fixed_ratios=fixed_ratios)
     if len(densities) != len(fixed_sizes):
@@ -103,7 +123,15 @@ def anchor_generator(
     offset: float = 0.5,
     name: str | None = None,
 ) -> tuple[Value, Value]:
-    """Faster R-CNN's anchors in pixels, and their variances: both [height, width, ratios · sizes, 4]."""
+    """Faster R-CNN's anchors in pixels, and their variances: both [height, width, ratios · sizes, 4].
+
+    Args:
+        anchor_sizes: The root of each anchor's area, in pixels.
+        aspect_ratios: The ratios of the boxes' sides.
+        variance: The four numbers that scale the deltas of each box.
+        stride: The distance in pixels between cells, as [across, down].
+        offset: Where a cell's centre lies within it.
+    """
     return emit(
         "anchor_generator",
         name=name,
@@ -152,6 +180,20 @@ def multi_box_head(
     """SSD's head on feature maps: deltas [n, priors, 4], logits [n, priors, classes], the priors and their variances.
 
     As in Paddle, a single map's results are not reshaped: [n, priors · 4] and so on.
+
+    Args:
+        base_size: The image size of which `min_ratio` and `max_ratio` are percentages.
+        aspect_ratios: The ratios of the boxes' sides.
+        min_sizes: The side in pixels of each square prior.
+        max_sizes: For each of `min_sizes`, a size that adds a square of their geometric mean.
+        steps: The distance in pixels between cells. By default it is the image's size over the map's.
+        offset: Where a cell's centre lies within it.
+        variance: The four numbers that scale the deltas of each box.
+        flip: Adds the inverse of each aspect ratio.
+        clip: Holds the priors within [0, 1].
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        min_max_aspect_ratios_order: Puts the large square second, as Caffe does, and not last.
     """
     if not isinstance(inputs, SEQUENCE):
         raise ValueError(f"multi_box_head: inputs must be a list or tuple, got {type(inputs).__name__}")

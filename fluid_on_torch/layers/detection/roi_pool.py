@@ -25,7 +25,13 @@ def roi_pool(
     spatial_scale: float = 1.0,
     rois_lod: Value | None = None,
 ) -> Value:
-    """The maximum of each bin. `rois_lod` [n + 1] gives the images' offsets in place of a LoD."""
+    """The maximum of each bin. `rois_lod` [n + 1] gives the images' offsets in place of a LoD.
+
+    Args:
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+        pooled_height: The rows of bins. The result is [r, channels, pooled_height, pooled_width].
+        spatial_scale: The size of the feature map over that of the image.
+    """
     return emit(
         "roi_pool",
         X=input,
@@ -47,7 +53,13 @@ def roi_align(
     name: str | None = None,
     rois_lod: Value | None = None,
 ) -> Value:
-    """The mean of `sampling_ratio`² bilinear samples in each bin, or by default of about one for each pixel."""
+    """The mean of `sampling_ratio`² bilinear samples in each bin, or by default of about one for each pixel.
+
+    Args:
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+        pooled_height: The rows of bins. The result is [r, channels, pooled_height, pooled_width].
+        spatial_scale: The size of the feature map over that of the image.
+    """
     check_tensors("roi_align", FLOATS, input=input, rois=rois)
     return emit(
         "roi_align",
@@ -71,7 +83,13 @@ def psroi_pool(
     pooled_width: int,
     name: str | None = None,
 ) -> Value:
-    """The mean of each bin, over channels of its own: `input` has output_channels · rows · columns."""
+    """The mean of each bin, over channels of its own: `input` has output_channels · rows · columns.
+
+    Args:
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+        spatial_scale: The size of the feature map over that of the image.
+        pooled_height: The rows of bins. The result is [r, channels, pooled_height, pooled_width].
+    """
     check_types(
         "psroi_pool", int, output_channels=output_channels, pooled_height=pooled_height, pooled_width=pooled_width
     )
@@ -97,7 +115,13 @@ def prroi_pool(
     batch_roi_nums: Value | None = None,
     name: str | None = None,
 ) -> Value:
-    """The exact mean of the interpolated features over each bin. `batch_roi_nums` [n] may stand in for a LoD."""
+    """The exact mean of the interpolated features over each bin. `batch_roi_nums` [n] may stand in for a LoD.
+
+    Args:
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+        spatial_scale: The size of the feature map over that of the image.
+        pooled_height: The rows of bins. The result is [r, channels, pooled_height, pooled_width].
+    """
     check_types("prroi_pool", int, pooled_height=pooled_height, pooled_width=pooled_width)
     check_types("prroi_pool", float, spatial_scale=spatial_scale)
     return emit(
@@ -127,7 +151,16 @@ def deformable_roi_pooling(
     position_sensitive: bool = False,
     name: str | None = None,
 ) -> Value:
-    """The mean of samples in bins that `trans` [r, 2, *part_size] shifts, in units of `trans_std` region sizes."""
+    """The mean of samples in bins that `trans` [r, 2, *part_size] shifts, in units of `trans_std` region sizes.
+
+    Args:
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+        no_trans: Leaves the bins where they are.
+        spatial_scale: The size of the feature map over that of the image.
+        pooled_height: The rows of bins. The result is [r, channels, pooled_height, pooled_width].
+        sample_per_part: The samples along each side of a bin.
+        position_sensitive: Gives each bin channels of its own.
+    """
     part_size = [pooled_height, pooled_width] if part_size is None else part_size
     check_tensors("deformable_roi_pooling", FLOATS, input=input, rois=rois, trans=trans)
     check_types("deformable_roi_pooling", SEQUENCE, group_size=group_size, part_size=part_size)
@@ -157,7 +190,11 @@ def roi_perspective_transform(
     spatial_scale: float = 1.0,
     name: str | None = None,
 ) -> tuple[Value, Value, Value]:
-    """Straighten quadrilaterals [r, 8]. Also a mask [r, 1, rows, columns] of the samples, and the matrices [r, 9]."""
+    """Straighten quadrilaterals [r, 8]. Also a mask [r, 1, rows, columns] of the samples, and the matrices [r, 9].
+
+    Args:
+        spatial_scale: The size of the feature map over that of the image.
+    """
     layer = "roi_perspective_transform"
     check_tensors(layer, ["float32"], input=input, rois=rois)
     check_types(layer, int, transformed_height=transformed_height, transformed_width=transformed_width)

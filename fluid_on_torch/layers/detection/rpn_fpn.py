@@ -48,7 +48,19 @@ def rpn_target_assign(
     rpn_negative_overlap: float = 0.3,
     use_random: bool = True,
 ) -> tuple[Value, ...]:
-    """Sample anchors [m, 4]: their logits and deltas, the labels and deltas to learn, and the deltas' weights."""
+    """Sample anchors [m, 4]: their logits and deltas, the labels and deltas to learn, and the deltas' weights.
+
+    Args:
+        gt_boxes: The objects [objects, 4], with a LoD by image.
+        is_crowd: Marks the objects that are crowds, which are never matched.
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        rpn_batch_size_per_im: How many anchors each image samples.
+        rpn_straddle_thresh: Anchors that reach further than this outside the image are dropped.
+        rpn_fg_fraction: The largest share of the samples that is foreground.
+        rpn_positive_overlap: The least IoU of a foreground anchor.
+        rpn_negative_overlap: A background anchor's IoU is below this.
+        use_random: Samples at random, or else takes the first.
+    """
     layer = "rpn_target_assign"
     check_tensors(layer, FLOATS, bbox_pred=bbox_pred, cls_logits=cls_logits, anchor_box=anchor_box)
     check_tensors(layer, FLOATS, anchor_var=anchor_var, gt_boxes=gt_boxes, im_info=im_info)
@@ -84,7 +96,15 @@ def retinanet_target_assign(
     positive_overlap: float = 0.5,
     negative_overlap: float = 0.4,
 ) -> tuple[Value, ...]:
-    """What `rpn_target_assign` gives, for all anchors and with classes, and each image's foreground count plus 1."""
+    """What `rpn_target_assign` gives, for all anchors and with classes, and each image's foreground count plus 1.
+
+    Args:
+        gt_boxes: The objects [objects, 4], with a LoD by image.
+        is_crowd: Marks the objects that are crowds, which are never matched.
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        positive_overlap: The least IoU of a foreground anchor.
+        negative_overlap: A background anchor's IoU is below this.
+    """
     layer = "retinanet_target_assign"
     check_tensors(layer, FLOATS, bbox_pred=bbox_pred, cls_logits=cls_logits, anchor_box=anchor_box)
     check_tensors(layer, FLOATS, anchor_var=anchor_var, gt_boxes=gt_boxes, im_info=im_info)
@@ -118,7 +138,16 @@ def generate_proposals(
     name: str | None = None,
     return_rois_num: bool = False,
 ) -> tuple[Value, ...]:
-    """An RPN's regions [r, 4] and their scores [r, 1]; with `return_rois_num`, also where each image's end."""
+    """An RPN's regions [r, 4] and their scores [r, 1]; with `return_rois_num`, also where each image's end.
+
+    Args:
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        pre_nms_top_n: How many of each image's best boxes enter the suppression.
+        post_nms_top_n: How many regions are kept.
+        nms_thresh: A box is dropped if its IoU with a better one is above this.
+        min_size: Regions with a shorter side are dropped.
+        eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
+    """
     layer = "generate_proposals"
     check_tensors(layer, ["float32"], scores=scores, bbox_deltas=bbox_deltas, anchors=anchors, variances=variances)
     check_tensors(layer, FLOATS, im_info=im_info)
@@ -158,7 +187,20 @@ def generate_proposal_labels(
     is_cls_agnostic: bool = False,
     is_cascade_rcnn: bool = False,
 ) -> tuple[Value, ...]:
-    """Sample regions [r, 4], with labels [r, 1], deltas [r, 4 · classes] and the deltas' inside and outside weights."""
+    """Sample regions [r, 4], with labels [r, 1], deltas [r, 4 · classes] and the deltas' inside and outside weights.
+
+    Args:
+        is_crowd: Marks the objects that are crowds, which are never matched.
+        gt_boxes: The objects [objects, 4], with a LoD by image.
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        batch_size_per_im: How many regions each image samples.
+        fg_fraction: The largest share of the samples that is foreground.
+        fg_thresh: The least IoU of a foreground region.
+        bg_thresh_hi: A background region's IoU lies from `bg_thresh_lo` up to this.
+        bbox_reg_weights: The four numbers that divide the deltas.
+        use_random: Samples at random, or else takes the first.
+        is_cls_agnostic: Learns one box for all classes.
+    """
     check_tensors("generate_proposal_labels", FLOATS, rpn_rois=rpn_rois)
     check_tensors("generate_proposal_labels", ["int32"], gt_classes=gt_classes, is_crowd=is_crowd)
     outputs = ("Rois", "LabelsInt32", "BboxTargets", "BboxInsideWeights", "BboxOutsideWeights")
@@ -194,7 +236,13 @@ def generate_mask_labels(
     num_classes: int,
     resolution: int,
 ) -> tuple[Value, Value, Value]:
-    """The foreground regions, their numbers in their image, and their masks [r, classes · resolution²]."""
+    """The foreground regions, their numbers in their image, and their masks [r, classes · resolution²].
+
+    Args:
+        im_info: Each image's (height, width, scale) after resizing, [images, 3].
+        is_crowd: Marks the objects that are crowds, which are never matched.
+        rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
+    """
     return emit(
         "generate_mask_labels",
         outputs=("MaskRois", "RoiHasMaskInt32", "MaskInt32"),
@@ -213,7 +261,11 @@ def generate_mask_labels(
 def distribute_fpn_proposals(
     fpn_rois: Value, min_level: int, max_level: int, refer_level: int, refer_scale: int, name: str | None = None
 ) -> tuple[list[Value], Value]:
-    """The regions of each pyramid level, by their size, and the index that gathers them back into their order."""
+    """The regions of each pyramid level, by their size, and the index that gathers them back into their order.
+
+    Args:
+        refer_scale: The size of a region that belongs on `refer_level`.
+    """
     return emit(
         "distribute_fpn_proposals",
         name=name,

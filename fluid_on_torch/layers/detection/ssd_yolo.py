@@ -47,6 +47,15 @@ def ssd_loss(
 
     Matched priors pay a smooth L1 loss on their deltas. They and the hardest negatives pay a cross entropy.
     `normalize` divides by the number of matches in the batch.
+
+    Args:
+        prior_box_var: The variances [priors, 4] that scale the deltas.
+        background_label: The class that is no object. -1 means that there is none.
+        overlap_threshold: The least IoU for a match.
+        neg_pos_ratio: The most negatives for each matched prior.
+        neg_overlap: A negative's IoU is below this.
+        match_type: "bipartite", or "per_prediction", which also matches each leftover column that is similar enough.
+        mining_type: Paddle supports only "max_negative".
     """
     name = unique_name.generate("ssd_loss")
     if mining_type != "max_negative":
@@ -101,7 +110,17 @@ def yolov3_loss(
     name: str | None = None,
     scale_x_y: float = 1.0,
 ) -> Value:
-    """The loss [n] of one head [n, len(anchor_mask) · (5 + classes), h, w], for normalized (center, size) boxes."""
+    """The loss [n] of one head [n, len(anchor_mask) · (5 + classes), h, w], for normalized (center, size) boxes.
+
+    Args:
+        anchors: The anchors' widths and heights in pixels, in turn.
+        anchor_mask: Which of the anchors this head predicts.
+        ignore_thresh: A prediction whose IoU with an object is above this pays no objectness loss as a negative.
+        downsample_ratio: The size of the image over that of the head.
+        gt_score: A weight for each object, as mixup gives.
+        use_label_smooth: Softens the class targets.
+        scale_x_y: Stretches the centre's offset about the middle of its cell.
+    """
     check_types("yolov3_loss", Value, x=x, gt_box=gt_box, gt_label=gt_label)
     check_types("yolov3_loss", (Value, type(None)), gt_score=gt_score)
     check_types("yolov3_loss", SEQUENCE, anchors=anchors, anchor_mask=anchor_mask)
@@ -136,7 +155,15 @@ def yolo_box(
     name: str | None = None,
     scale_x_y: float = 1.0,
 ) -> tuple[Value, Value]:
-    """A head's boxes [n, boxes, 4] in the pixels of `img_size` (height, width), and scores [n, boxes, classes]."""
+    """A head's boxes [n, boxes, 4] in the pixels of `img_size` (height, width), and scores [n, boxes, classes].
+
+    Args:
+        anchors: The anchors' widths and heights in pixels, in turn.
+        conf_thresh: A box with less objectness is all zeros.
+        downsample_ratio: The size of the image over that of the head.
+        clip_bbox: Holds the boxes inside the image.
+        scale_x_y: Stretches the centre's offset about the middle of its cell.
+    """
     check_types("yolo_box", Value, x=x, img_size=img_size)
     check_types("yolo_box", SEQUENCE, anchors=anchors)
     check_types("yolo_box", int, class_num=class_num)
@@ -158,7 +185,12 @@ def yolo_box(
 
 
 def sigmoid_focal_loss(x: Value, label: Value, fg_num: Value, gamma: float = 2.0, alpha: float = 0.25) -> Value:
-    """The focal loss of logits [n, classes], over `fg_num`. Labels [n, 1] count from 1; 0 is none, -1 is ignored."""
+    """The focal loss of logits [n, classes], over `fg_num`. Labels [n, 1] count from 1; 0 is none, -1 is ignored.
+
+    Args:
+        gamma: The power that weakens the loss of easy examples.
+        alpha: The weight of a positive. A negative's is 1 - alpha.
+    """
     check_tensors("sigmoid_focal_loss", FLOATS, x=x)
     check_tensors("sigmoid_focal_loss", ["int32"], label=label, fg_num=fg_num)
     return emit("sigmoid_focal_loss", X=x, Label=label, FgNum=fg_num, gamma=gamma, alpha=alpha)

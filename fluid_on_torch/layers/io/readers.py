@@ -111,6 +111,10 @@ def py_reader(
 
     Give it data with `decorate_paddle_reader` (lists of samples) or `decorate_tensor_provider` (batches), and
     call `start` before each pass and `reset` after it.
+
+    Args:
+        lod_levels: The LoD level of each tensor.
+        use_double_buffer: A speed hint, with no effect.
     """
     lod_levels = [0] * len(shapes) if lod_levels is None else lod_levels
     if not len(shapes) == len(dtypes) == len(lod_levels):
@@ -128,7 +132,11 @@ def py_reader(
 def create_py_reader_by_data(
     capacity: int, feed_list: list[Variable], name: str | None = None, use_double_buffer: bool = True
 ) -> Any:
-    """`py_reader`, with the shapes, dtypes and LoD levels of the variables in `feed_list`."""
+    """`py_reader`, with the shapes, dtypes and LoD levels of the variables in `feed_list`.
+
+    Args:
+        use_double_buffer: A speed hint, with no effect.
+    """
     if not isinstance(feed_list, (list, tuple)):
         raise TypeError(f"create_py_reader_by_data: feed_list must be a list, got {type(feed_list).__name__}")
     fields = fields_of(feed_list)

@@ -11,7 +11,11 @@ __all__ = ["load"]
 
 
 def load(out: Value, file_path: str, load_as_fp16: bool | None = None) -> None:
-    """Give `out` the value in a file that `save_vars` wrote, each time that the Program runs."""
+    """Give `out` the value in a file that `save_vars` wrote, each time that the Program runs.
+
+    Args:
+        load_as_fp16: Converts the value to float16.
+    """
     emit("load", into={"Out": out}, file_path=os.fspath(file_path), load_as_fp16=load_as_fp16)
 
 

@@ -24,6 +24,10 @@ def linear_chain_crf(input: Value, label: Value, param_attr: Any = None, length:
     """The negative log-likelihood of each sequence of tags, [sequences, 1], given their scores `input` [..., tags].
 
     The parameter is [tags + 2, tags]: the scores of starting, of ending, and of going from each tag to the next.
+
+    Args:
+        param_attr: The ParamAttr of the transition scores. Name it, so that `crf_decoding` can find it.
+        length: The length of each sequence, for a padded batch without a LoD.
     """
     check_variable_and_dtype(input, "input", FLOATS, "linear_chain_crf")
     _check_ids("linear_chain_crf", label=label)
@@ -36,7 +40,11 @@ def linear_chain_crf(input: Value, label: Value, param_attr: Any = None, length:
 
 
 def crf_decoding(input: Value, param_attr: Any, label: Value | None = None, length: Value | None = None) -> Value:
-    """The likeliest tags under the `linear_chain_crf` with this parameter; given `label`, 1 where they are right."""
+    """The likeliest tags under the `linear_chain_crf` with this parameter; given `label`, 1 where they are right.
+
+    Args:
+        length: The length of each sequence, for a padded batch without a LoD.
+    """
     check_variable_and_dtype(input, "input", FLOATS, "crf_decoding")
     helper = LayerHelper("crf_decoding", param_attr=param_attr)
     transition = helper.get_parameter(helper.param_attr.name)
@@ -55,6 +63,10 @@ def chunk_eval(
 
     A label is its chunk's type times the number of tags in the scheme (IOB, IOE, IOBES or plain), plus its tag.
     The label after all of those lies outside any chunk.
+
+    Args:
+        excluded_chunk_types: Types of chunk that are not counted.
+        seq_length: The length of each sequence, for a padded batch without a LoD.
     """
     _check_ids("chunk_eval", input=input, label=label)
     return emit(
@@ -80,6 +92,11 @@ def warpctc(
     """The CTC loss of each sequence of logits, [sequences, 1]. A padded `input` is [steps, batch, classes].
 
     `norm_by_times` divides the gradient, but not the loss, by the sequence's length.
+
+    Args:
+        blank: The class that stands for no label.
+        input_length: The length of each input, for a padded batch without a LoD.
+        label_length: The length of each label, for a padded batch without a LoD.
     """
     check_variable_and_dtype(input, "input", FLOATS, "warpctc")
     check_variable_and_dtype(label, "label", ("int32",), "warpctc")
@@ -93,7 +110,13 @@ def warpctc(
 def ctc_greedy_decoder(
     input: Value, blank: int, input_length: Value | None = None, padding_value: int = 0, name: str | None = None
 ) -> Value | tuple[Value, Value]:
-    """Each step's best class, with runs merged and blanks dropped. For a padded batch, also the new lengths."""
+    """Each step's best class, with runs merged and blanks dropped. For a padded batch, also the new lengths.
+
+    Args:
+        blank: The class that stands for no label.
+        input_length: The length of each input, for a padded batch without a LoD.
+        padding_value: What fills a padded result.
+    """
     helper = LayerHelper("ctc_greedy_decoder", name=name)
     best = emit("top_k", X=input, k=1, outputs=("Out", "Indices"), stop_gradient=True)[1]
     if input_length is None:
@@ -117,7 +140,13 @@ def edit_distance(
     input_length: Value | None = None,
     label_length: Value | None = None,
 ) -> tuple[Value, Value]:
-    """Each pair's Levenshtein distance [sequences, 1], over the label's length if `normalized`; and their count."""
+    """Each pair's Levenshtein distance [sequences, 1], over the label's length if `normalized`; and their count.
+
+    Args:
+        ignored_tokens: Tokens to drop from both sides first.
+        input_length: The length of each input, for a padded batch without a LoD.
+        label_length: The length of each label, for a padded batch without a LoD.
+    """
     _check_ids("edit_distance", input=input, label=label)
     helper = LayerHelper("edit_distance")
     if ignored_tokens is not None and len(ignored_tokens):

@@ -64,6 +64,15 @@ def nce(
     """The noise-contrastive loss [batch, 1] of `input` [batch, width], against `num_neg_samples` (10) drawn classes.
 
     `sampler` is "uniform", "log_uniform" or "custom_dist". With a seed, every step draws the same classes.
+
+    Args:
+        num_total_classes: The number of classes.
+        sample_weight: A weight [batch, 1] for each row's loss.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        custom_dist: The probability of each class, for the sampler "custom_dist".
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
     """
     if sampler not in SAMPLERS:
         raise ValueError(f"nce: sampler must be one of {', '.join(SAMPLERS)}, got {sampler!r}")
@@ -112,6 +121,11 @@ def hsigmoid(
 
     With `is_custom`, the tree has `num_classes` inner nodes, and `path_table` and `path_code` [batch, depth] give
     each label's nodes (ended by -1) and turns. Only then can the gradient be sparse.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
     """
     paths = {"PathTable": path_table, "PathCode": path_code}
     if any((path is None) == bool(is_custom) for path in paths.values()):
@@ -148,6 +162,11 @@ def sampled_softmax_with_cross_entropy(
     """The softmax cross entropy [batch, 1] over each label and `num_samples` classes drawn by Zipf's law.
 
     Customized samples and their probabilities are [batch, 1 + num_samples], with the label first.
+
+    Args:
+        num_true: The number of labels in each row.
+        remove_accidental_hits: Gives no probability to a drawn class that is the label.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
     """
     helper = LayerHelper("sample_logits")
     _, _, sampled, positions = helper.emit(

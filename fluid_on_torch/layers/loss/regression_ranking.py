@@ -42,7 +42,11 @@ def _emit_anonymous(op_type: str, **arguments: Any) -> Value:
 
 
 def log_loss(input: Value, label: Value, epsilon: float = 1e-4, name: str | None = None) -> Value:
-    """-label log(input + epsilon) - (1 - label) log(1 - input + epsilon), for probabilities [N, 1]."""
+    """-label log(input + epsilon) - (1 - label) log(1 - input + epsilon), for probabilities [N, 1].
+
+    Args:
+        epsilon: A small number that keeps a division or a logarithm finite.
+    """
     _check("log_loss", ("float32",), input=input, label=label)
     return emit("log_loss", name=name, Predicted=input, Labels=label, epsilon=float(epsilon))
 
@@ -102,6 +106,10 @@ def teacher_student_sigmoid_loss(
     """The sigmoid cross entropy of logits [N, 1] against a click, plus that against a teacher's score z in [0, 1).
 
     `label` is -2 (no click) or -1 (a click) without a teacher, and z or 1 + z with one.
+
+    Args:
+        soft_max_up_bound: Above this logit the gradient is zero.
+        soft_max_lower_bound: Below this logit the gradient is zero.
     """
     _check("teacher_student_sigmoid_loss", FLOATS_32_64, input=input, label=label)
     bounds = {"soft_max_up_bound": float(soft_max_up_bound), "soft_max_lower_bound": float(soft_max_lower_bound)}
@@ -117,7 +125,12 @@ def continuous_value_model(input: Value, cvm: Value, use_cvm: bool = True) -> Va
 def center_loss(
     input: Value, label: Value, num_classes: int, alpha: float | Value, param_attr: Any, update_center: bool = True
 ) -> Value:
-    """Half the squared distance of each row from its class's centre, as [N, 1]. Centres follow at the rate `alpha`."""
+    """Half the squared distance of each row from its class's centre, as [N, 1]. Centres follow at the rate `alpha`.
+
+    Args:
+        param_attr: The ParamAttr of the centres [num_classes, width].
+        update_center: Whether each step moves the centres.
+    """
     _check("center_loss", FLOATS_32_64, input=input)
     helper = LayerHelper("center_loss")
     centers = helper.create_parameter(param_attr, [num_classes, input.shape[1]], input.dtype)
@@ -140,7 +153,11 @@ def center_loss(
 
 
 def dice_loss(input: Value, label: Value, epsilon: float = 1e-5, name: str | None = None) -> Value:
-    """The batch's mean of 1 - 2 |A ∩ B| / (|A| + |B|), for probabilities [N, ..., classes] and labels [N, ..., 1]."""
+    """The batch's mean of 1 - 2 |A ∩ B| / (|A| + |B|), for probabilities [N, ..., classes] and labels [N, ..., 1].
+
+    Args:
+        epsilon: A small number that keeps a division or a logarithm finite.
+    """
     truth, axes = one_hot(label, input.shape[-1]), list(range(1, len(input.shape)))
     overlap = reduce_sum(input * truth, axes)
     sizes = reduce_sum(input, axes) + reduce_sum(truth, axes)
@@ -148,7 +165,11 @@ def dice_loss(input: Value, label: Value, epsilon: float = 1e-5, name: str | Non
 
 
 def npair_loss(anchor: Value, positive: Value, labels: Value, l2_reg: float = 0.002) -> Value:
-    """The cross entropy of anchor · positiveᵀ against the pairs with equal labels, plus a penalty on the norms."""
+    """The cross entropy of anchor · positiveᵀ against the pairs with equal labels, plus a penalty on the norms.
+
+    Args:
+        l2_reg: The strength of the penalty on the norms.
+    """
     _check("npair_loss", FLOATS_32_64, anchor=anchor, positive=positive)
     _check("npair_loss", (*FLOATS_32_64, "int64"), labels=labels)
     count = labels.shape[0]

@@ -64,7 +64,11 @@ def _constant(value: float, dtype: Any = "float32") -> Any:
 
 @_schedule(eager_decay.NoamDecay)
 def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Any = 1.0) -> Any:
-    """learning_rate / sqrt(d_model) * min(step ** -0.5, step * warmup_steps ** -1.5), from step 1."""
+    """learning_rate / sqrt(d_model) * min(step ** -0.5, step * warmup_steps ** -1.5), from step 1.
+
+    Args:
+        d_model: The width of the model.
+    """
     step = _decay_step_counter(1)
     falling, rising = step**-0.5, warmup_steps**-1.5 * step
     return learning_rate * d_model**-0.5 * emit("elementwise_min", X=falling, Y=rising)
@@ -116,7 +120,11 @@ def _piecewise(boundaries: Sequence[float], values: Sequence[float]) -> Any:
 
 
 def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any:
-    """values[i] until the step boundaries[i], and the last value after that."""
+    """values[i] until the step boundaries[i], and the last value after that.
+
+    Example:
+        >>> optimizer = fluid.optimizer.SGD(fluid.layers.piecewise_decay([1000, 2000], [0.1, 0.01, 0.001]))
+    """
     if len(values) != len(boundaries) + 1:
         raise ValueError(
             f"piecewise_decay: {len(boundaries)} boundaries need {len(boundaries) + 1} values, got {len(values)}"
@@ -126,7 +134,11 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
 
 @_schedule(eager_decay.CosineDecay)
 def cosine_decay(learning_rate: Any, step_each_epoch: int, epochs: int) -> Any:
-    """learning_rate * (1 + cos(pi * epoch / epochs)) / 2, which changes once in each epoch."""
+    """learning_rate * (1 + cos(pi * epoch / epochs)) / 2, which changes once in each epoch.
+
+    Args:
+        step_each_epoch: The number of steps in an epoch.
+    """
     check_type(learning_rate, "learning_rate", (float, Value), "cosine_decay")
     return learning_rate * 0.5 * (emit("cos", X=_periods(step_each_epoch, True) * math.pi / epochs) + 1)
 

@@ -88,7 +88,12 @@ class LearningRateDecay:
 
 
 class PiecewiseDecay(LearningRateDecay):
-    """values[i] until the step boundaries[i], and the last value after the last boundary."""
+    """values[i] until the step boundaries[i], and the last value after the last boundary.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def __init__(
         self,
@@ -126,28 +131,48 @@ class _PeriodicDecay(LearningRateDecay):
 
 
 class NaturalExpDecay(_PeriodicDecay):
-    """learning_rate · exp(-decay_rate · t), where t is step / decay_steps, rounded down if `staircase`."""
+    """learning_rate · exp(-decay_rate · t), where t is step / decay_steps, rounded down if `staircase`.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def _rate(self) -> float:
         return self.learning_rate * math.exp(-self.decay_rate * self._periods())
 
 
 class ExponentialDecay(_PeriodicDecay):
-    """learning_rate · decay_rate ^ t, where t is step / decay_steps, rounded down if `staircase`."""
+    """learning_rate · decay_rate ^ t, where t is step / decay_steps, rounded down if `staircase`.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def _rate(self) -> float:
         return self.learning_rate * self.decay_rate ** self._periods()
 
 
 class InverseTimeDecay(_PeriodicDecay):
-    """learning_rate / (1 + decay_rate · t), where t is step / decay_steps, rounded down if `staircase`."""
+    """learning_rate / (1 + decay_rate · t), where t is step / decay_steps, rounded down if `staircase`.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def _rate(self) -> float:
         return self.learning_rate / (1 + self.decay_rate * self._periods())
 
 
 class PolynomialDecay(LearningRateDecay):
-    """Falls to `end_learning_rate` as (1 - step / decay_steps) ^ power. With `cycle`, the span grows once passed."""
+    """Falls to `end_learning_rate` as (1 - step / decay_steps) ^ power. With `cycle`, the span grows once passed.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def __init__(
         self,
@@ -171,7 +196,13 @@ class PolynomialDecay(LearningRateDecay):
 
 
 class CosineDecay(LearningRateDecay):
-    """learning_rate · (1 + cos(π · epoch / epochs)) / 2."""
+    """learning_rate · (1 + cos(π · epoch / epochs)) / 2.
+
+    Args:
+        step_each_epoch: The number of steps in an epoch.
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def __init__(
         self,
@@ -190,7 +221,13 @@ class CosineDecay(LearningRateDecay):
 
 
 class NoamDecay(LearningRateDecay):
-    """learning_rate / √d_model · min(1 / √step, step / warmup_steps ^ 1.5)."""
+    """learning_rate / √d_model · min(1 / √step, step / warmup_steps ^ 1.5).
+
+    Args:
+        d_model: The width of the model.
+        begin: The number of the first step.
+        step: How far each call advances the step.
+    """
 
     def __init__(
         self,
@@ -214,6 +251,10 @@ class LinearLrWarmup(LearningRateDecay):
     """Rises by (end_lr - start_lr) / warmup_steps a step, and then is `learning_rate`, which may be a schedule.
 
     In 1.8 the rise starts from zero, and in 2.x from `start_lr`.
+
+    Args:
+        begin: The number of the first step.
+        step: How far each call advances the step.
     """
 
     def __init__(
@@ -254,7 +295,16 @@ class _SteeredByScript(LearningRateDecay):
 
 
 class ReduceLROnPlateau(_SteeredByScript):
-    """Multiplies the rate by `decay_rate` once more than `patience` calls of `step(loss)` have shown no gain."""
+    """Multiplies the rate by `decay_rate` once more than `patience` calls of `step(loss)` have shown no gain.
+
+    Args:
+        mode: Whether a lower ("min") or a higher ("max") value is better.
+        threshold: The least change that counts as a gain.
+        threshold_mode: Whether `threshold` is relative to the best value ("rel") or absolute ("abs").
+        cooldown: The calls to wait after a decay.
+        min_lr: The least rate.
+        eps: A change of the rate that is smaller than this is not made.
+    """
 
     def __init__(
         self,

@@ -64,7 +64,11 @@ tanh_shrink = _plain("tanh_shrink", "x - tanh(x)")
 
 
 def log1p(x: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """log(1 + x)."""
+    """log(1 + x).
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     return _activation("log1p", x, name, into={"Out": out})
 
 
@@ -89,7 +93,13 @@ def gelu(x: Value, approximate: bool = False) -> Value:
 
 
 def leaky_relu(x: Value, alpha: float = 0.02, name: str | None = None) -> Value:
-    """x where it is positive, else alpha · x."""
+    """x where it is positive, else alpha · x.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.leaky_relu(paddle.to_tensor([-2.0, 3.0]), alpha=0.5).tolist()
+        [-1.0, 3.0]
+    """
     return _activation("leaky_relu", x, name, alpha=alpha, **in_dialect("leaky_relu"))
 
 
@@ -164,7 +174,11 @@ def mish(x: Value, threshold: float = 20, name: str | None = None) -> Value:
 
 
 def prelu(x: Value, mode: str, param_attr: Any = None, name: str | None = None) -> Value:
-    """A leaky relu that learns its slope: one for `all`, one per `channel` (axis 1), or one per `element`."""
+    """A leaky relu that learns its slope: one for `all`, one per `channel` (axis 1), or one per `element`.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+    """
     check_variable_and_dtype(x, "x", FLOATS, "prelu")
     shapes = {"all": [1], "channel": [1, *x.shape[1:2], 1, 1], "element": [1, *x.shape[1:]]}
     if mode not in shapes:
@@ -183,7 +197,15 @@ def maxout(x: Value, groups: int, name: str | None = None, axis: int = 1) -> Val
 
 
 def softmax(input: Value, use_cudnn: bool = False, name: str | None = None, axis: int = -1) -> Value:
-    """exp(x) / Σ exp(x) along an axis."""
+    """exp(x) / Σ exp(x) along an axis.
+
+    Args:
+        use_cudnn: A speed hint, with no effect.
+
+    Example:
+        >>> fluid.layers.softmax(fluid.data("logits", [None, 10])).shape
+        (-1, 10)
+    """
     return _activation("softmax", input, name, axis=axis)
 
 

@@ -69,7 +69,28 @@ def conv2d(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Value:
-    """act(input * W + b) for images [N, C, H, W], with W [num_filters, C / groups, kH, kW]."""
+    """act(input * W + b) for images [N, C, H, W], with W [num_filters, C / groups, kH, kW].
+
+    Each side of the result is (size + 2 · padding - dilation · (filter_size - 1) - 1) // stride + 1.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.conv2d(images, 16, 3, stride=2, padding=1).shape
+        (-1, 16, 16, 16)
+    """
     check_variable_and_dtype(input, "input", FLOATS, "conv2d")
     axis = channel_axis("conv2d", input, data_format)
     depthwise = input.shape[axis] == groups and num_filters % input.shape[axis] == 0 and not use_cudnn
@@ -94,7 +115,21 @@ def conv3d(
     name: str | None = None,
     data_format: str = "NCDHW",
 ) -> Value:
-    """act(input * W + b) for volumes [N, C, D, H, W], with W [num_filters, C / groups, kD, kH, kW]."""
+    """act(input * W + b) for volumes [N, C, D, H, W], with W [num_filters, C / groups, kD, kH, kW].
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     check_variable_and_dtype(input, "input", FLOATS, "conv3d")
     axis = channel_axis("conv3d", input, data_format, 3)
     helper = LayerHelper("conv3d", param_attr=param_attr, bias_attr=bias_attr, use_cudnn=use_cudnn, act=act, name=name)
@@ -154,6 +189,23 @@ def conv2d_transpose(
     """Upsample images by a transposed convolution, with W [C, num_filters / groups, kH, kW].
 
     Either of `output_size` and `filter_size` follows from the other.
+
+    Args:
+        num_filters: The number of output channels.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.conv2d_transpose(images, 16, filter_size=2, stride=2).shape
+        (-1, 16, 64, 64)
     """
     check_type(input, "input", Value, "conv2d_transpose")
     axis = channel_axis("conv2d_transpose", input, data_format)
@@ -180,7 +232,22 @@ def conv3d_transpose(
     name: str | None = None,
     data_format: str = "NCDHW",
 ) -> Value:
-    """conv2d_transpose for volumes, with W [C, num_filters / groups, kD, kH, kW]."""
+    """conv2d_transpose for volumes, with W [C, num_filters / groups, kD, kH, kW].
+
+    Args:
+        num_filters: The number of output channels.
+        output_size: The spatial size of the result, where the stride leaves it open.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        use_cudnn: A speed hint, with no effect.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     layer = "conv3d_transpose"
     check_type(input, "input", Value, layer)
     axis = channel_axis(layer, input, data_format, 3)
@@ -209,6 +276,18 @@ def deformable_conv(
     """conv2d with each tap moved by a (row, column) of `offset` and, if `modulated`, weighted by `mask`.
 
     `mask` is [N, deformable_groups * kH * kW, h, w], and `offset` has twice as many channels.
+
+    Args:
+        num_filters: The number of output channels.
+        filter_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: The padding on each side: one number, or one for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        deformable_groups: How many groups of channels have offsets of their own.
+        im2col_step: A speed hint, with no effect.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
     """
     layer = "deformable_conv"
     check_variable_and_dtype(input, "input", FLOATS_32_64, layer)

@@ -22,6 +22,9 @@ def filter_by_instag(
     """The sequences of `ins`, or its rows, that have one of the tags in `filter_tag`, and a weight of 1 for each.
 
     If none has, the result is one row of `out_val_if_empty`, with the weight 0.
+
+    Args:
+        is_lod: Whether the instances are sequences, and not rows.
     """
     filtered = emit(
         "filter_by_instag",

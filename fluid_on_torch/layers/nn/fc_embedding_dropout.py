@@ -24,7 +24,19 @@ def fc(
     act: str | None = None,
     name: str | None = None,
 ) -> Value:
-    """act(sum of input @ W, plus b). Each input is flattened from `num_flatten_dims` on and has a W [in, size]."""
+    """act(sum of input @ W, plus b). Each input is flattened from `num_flatten_dims` on and has a W [in, size].
+
+    Args:
+        input: A tensor, or a list of them that each get a weight.
+        size: The number of output features.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        act: The name of an activation to apply to the result, such as "relu".
+
+    Example:
+        >>> fluid.layers.fc(fluid.data("x", [None, 3, 4]), 5, act="relu").shape
+        (-1, 5)
+    """
     helper = LayerHelper("fc", input=input, param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
     for item in input if isinstance(input, (list, tuple)) else [input]:
         check_type(item, "input", Value, "fc")
@@ -77,7 +89,17 @@ def embedding(
     param_attr: Any = None,
     dtype: DTypeLike = "float32",
 ) -> Value:
-    """Look up ids [..., 1] in a table of `size` [vocabulary, width], giving [..., width]; zeros at `padding_idx`."""
+    """Look up ids [..., 1] in a table of `size` [vocabulary, width], giving [..., width]; zeros at `padding_idx`.
+
+    Args:
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
+        is_distributed: Keeps the table on the parameter servers.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+
+    Example:
+        >>> fluid.layers.embedding(fluid.data("ids", [None, 1], "int64"), [100, 8]).shape
+        (-1, 8)
+    """
     return _embed("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 
@@ -90,7 +112,18 @@ def embedding_v2(
     param_attr: Any = None,
     dtype: DTypeLike = "float32",
 ) -> Value:
-    """`fluid.embedding`: look up ids of any shape, giving [*ids.shape, width]."""
+    """`fluid.embedding`: look up ids of any shape, giving [*ids.shape, width].
+
+    Args:
+        is_sparse: Makes the table's gradient a SelectedRows, so that a step touches only the rows that were used.
+        is_distributed: Keeps the table on the parameter servers.
+        padding_idx: An id whose row reads as zeros and gets no gradient. A negative one counts from the end.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+
+    Example:
+        >>> fluid.embedding(fluid.data("ids", [None, 20], "int64"), [100, 8]).shape
+        (-1, 20, 8)
+    """
     return _embed("lookup_table_v2", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 
@@ -105,6 +138,17 @@ def dropout(
     """Zero values at random in training. By default nothing is scaled then, and testing multiplies by 1 - p.
 
     With a seed, its own or the Program's, it drops the same positions on every run.
+
+    Args:
+        dropout_prob: The chance that an element is zeroed.
+        is_test: Builds the op for inference. `Program.clone(for_test=True)` sets it too.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+        dropout_implementation: "downgrade_in_infer", or "upscale_in_train", which divides by 1 - p in training and
+            leaves testing alone.
+
+    Example:
+        >>> fluid.layers.dropout(fluid.data("x", [None, 4]), 0.1, dropout_implementation="upscale_in_train").shape
+        (-1, 4)
     """
     check_variable_and_dtype(x, "x", FLOATS, "dropout")
     if not seed and default_main_program().random_seed:

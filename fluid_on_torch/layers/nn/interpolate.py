@@ -67,6 +67,11 @@ def image_resize(
     """Resize to `actual_shape`, or else to `out_shape`, or else by `scale`.
 
     Without `align_corners`, `align_mode=0` aligns the cells' centres, as torch does, and 1 aligns their starts.
+
+    Args:
+        scale: The factor for every spatial axis, if no size is given.
+        resample: "BILINEAR", "NEAREST", "BICUBIC", "LINEAR" or "TRILINEAR".
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
     """
     check_choice("image_resize", "resample", resample.upper(), _RANKS)
     rank, method = _RANKS[resample.upper()], resample.lower()
@@ -108,7 +113,16 @@ def resize_linear(
     align_mode: int = 1,
     data_format: str = "NCW",
 ) -> Value:
-    """image_resize for signals [N, C, W]."""
+    """image_resize for signals [N, C, W].
+
+    Args:
+        out_shape: The spatial size of the result: a tensor, or a list of numbers and tensors.
+        scale: The factor for every spatial axis, if no size is given.
+        actual_shape: A tensor that gives the size when the Program runs.
+        align_corners: Makes the first and last cells of the input and the result coincide.
+        align_mode: Without `align_corners`: 0 aligns the cells' centres, and 1 their starts.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     return image_resize(input, out_shape, scale, name, "LINEAR", actual_shape, align_corners, align_mode, data_format)
 
 
@@ -122,7 +136,21 @@ def resize_bilinear(
     align_mode: int = 1,
     data_format: str = "NCHW",
 ) -> Value:
-    """image_resize by bilinear interpolation."""
+    """image_resize by bilinear interpolation.
+
+    Args:
+        out_shape: The spatial size of the result: a tensor, or a list of numbers and tensors.
+        scale: The factor for every spatial axis, if no size is given.
+        actual_shape: A tensor that gives the size when the Program runs.
+        align_corners: Makes the first and last cells of the input and the result coincide.
+        align_mode: Without `align_corners`: 0 aligns the cells' centres, and 1 their starts.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.resize_bilinear(images, out_shape=[64, 48]).shape
+        (-1, 3, 64, 48)
+    """
     return image_resize(input, out_shape, scale, name, "BILINEAR", actual_shape, align_corners, align_mode, data_format)
 
 
@@ -136,7 +164,16 @@ def resize_trilinear(
     align_mode: int = 1,
     data_format: str = "NCDHW",
 ) -> Value:
-    """image_resize for volumes [N, C, D, H, W]."""
+    """image_resize for volumes [N, C, D, H, W].
+
+    Args:
+        out_shape: The spatial size of the result: a tensor, or a list of numbers and tensors.
+        scale: The factor for every spatial axis, if no size is given.
+        actual_shape: A tensor that gives the size when the Program runs.
+        align_corners: Makes the first and last cells of the input and the result coincide.
+        align_mode: Without `align_corners`: 0 aligns the cells' centres, and 1 their starts.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     return image_resize(
         input, out_shape, scale, name, "TRILINEAR", actual_shape, align_corners, align_mode, data_format
     )
@@ -151,12 +188,28 @@ def resize_nearest(
     align_corners: bool = True,
     data_format: str = "NCHW",
 ) -> Value:
-    """image_resize by copying the nearest cell with `align_corners`, and the one before the position without."""
+    """image_resize by copying the nearest cell with `align_corners`, and the one before the position without.
+
+    Args:
+        out_shape: The spatial size of the result: a tensor, or a list of numbers and tensors.
+        scale: The factor for every spatial axis, if no size is given.
+        actual_shape: A tensor that gives the size when the Program runs.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.resize_nearest(images, scale=2.0).shape
+        (-1, 3, 64, 64)
+    """
     return image_resize(input, out_shape, scale, name, "NEAREST", actual_shape, align_corners, 1, data_format)
 
 
 def image_resize_short(input: Value, out_short_len: int, resample: str = "BILINEAR") -> Value:
-    """Resize images [N, C, H, W] so that their shorter side is `out_short_len`, keeping their proportions."""
+    """Resize images [N, C, H, W] so that their shorter side is `out_short_len`, keeping their proportions.
+
+    Args:
+        resample: "BILINEAR", "NEAREST", "BICUBIC", "LINEAR" or "TRILINEAR".
+    """
     sizes = input.shape[2:]
     if len(sizes) != 2 or min(sizes) < 1:
         raise ValueError(f"image_resize_short: the input must be [N, C, H, W] with H and W known: {list(input.shape)}")

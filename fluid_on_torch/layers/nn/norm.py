@@ -101,6 +101,23 @@ def batch_norm(
     """Standardize each channel over the batch, then scale and shift it.
 
     Running statistics, which testing and `use_global_stats` use, keep a share `momentum` of their old value.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        is_test: Builds the op for inference. `Program.clone(for_test=True)` sets it too.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+        in_place: A memory hint, with no effect.
+        moving_mean_name: The name of the running mean, for loading a checkpoint.
+        moving_variance_name: The name of the running variance.
+        do_model_average_for_mean_and_var: Whether ModelAverage covers the running statistics too.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.batch_norm(images, act="relu").shape
+        (-1, 3, 32, 32)
     """
     helper = LayerHelper("batch_norm", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
     check_variable_and_dtype(input, "input", FLOATS, "batch_norm")
@@ -135,7 +152,22 @@ def inplace_abn(
     use_global_stats: bool = False,
     act_alpha: float = 1.0,
 ) -> Value:
-    """batch_norm and an activation as one op, whose result replaces `input`."""
+    """batch_norm and an activation as one op, whose result replaces `input`.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        is_test: Builds the op for inference. `Program.clone(for_test=True)` sets it too.
+        momentum: The share of the old running value that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+        moving_mean_name: The name of the running mean, for loading a checkpoint.
+        moving_variance_name: The name of the running variance.
+        do_model_average_for_mean_and_var: Whether ModelAverage covers the running statistics too.
+        use_global_stats: Uses the running statistics in training too, and leaves them unchanged.
+        act_alpha: The slope of "leaky_relu", or the alpha of "elu".
+    """
     require(act in (None, "identity", "leaky_relu", "elu"), f"inplace_abn: act can't be {act!r}; use leaky_relu or elu")
     helper = LayerHelper("inplace_abn", param_attr=param_attr, bias_attr=bias_attr, name=name)
     check_variable_and_dtype(input, "input", FLOATS_32_64, "inplace_abn")
@@ -158,7 +190,13 @@ def inplace_abn(
 def instance_norm(
     input: Value, epsilon: float = 1e-05, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Value:
-    """Standardize each channel of each sample of [N, C, ...], then scale and shift it."""
+    """Standardize each channel of each sample of [N, C, ...], then scale and shift it.
+
+    Args:
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+    """
     check_variable_and_dtype(input, "input", FLOATS_32_64, "instance_norm")
     helper = LayerHelper("instance_norm", param_attr=param_attr, bias_attr=bias_attr, name=name)
     affine = _scale_and_bias(helper, input, input.shape[channel_axis("instance_norm", input, "NCHW")])
@@ -177,7 +215,20 @@ def layer_norm(
     act: str | None = None,
     name: str | None = None,
 ) -> Value:
-    """Standardize over the axes from `begin_norm_axis` on, then scale and shift each position."""
+    """Standardize over the axes from `begin_norm_axis` on, then scale and shift each position.
+
+    Args:
+        scale: Whether it learns a scale.
+        shift: Whether it learns a shift.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        act: The name of an activation to apply to the result, such as "relu".
+
+    Example:
+        >>> fluid.layers.layer_norm(fluid.data("x", [None, 20, 8]), begin_norm_axis=2).shape
+        (-1, 20, 8)
+    """
     helper = LayerHelper("layer_norm", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
     check_variable_and_dtype(input, "input", FLOATS_32_64, "layer_norm")
     for switch, enabled, argument, attr in (
@@ -203,7 +254,16 @@ def group_norm(
     data_layout: str = "NCHW",
     name: str | None = None,
 ) -> Value:
-    """Standardize each sample over groups of channels. As in Paddle, it scales and shifts only if given the attrs."""
+    """Standardize each sample over groups of channels. As in Paddle, it scales and shifts only if given the attrs.
+
+    Args:
+        groups: The number of groups. It must divide the number of channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        param_attr: The ParamAttr of the scale, which starts as ones.
+        bias_attr: The ParamAttr of the shift, which starts as zeros.
+        act: The name of an activation to apply to the result, such as "relu".
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+    """
     helper = LayerHelper("group_norm", param_attr=param_attr, bias_attr=bias_attr, act=act, name=name)
     check_variable_and_dtype(input, "input", FLOATS_32_64, "group_norm")
     channels = input.shape[channel_axis("group_norm", input, data_layout)]
@@ -235,6 +295,17 @@ def data_norm(
 
     `param_attr` is a dict of starting values: batch_size, batch_sum, batch_square, scale_w and bias. The parameters
     are named after `name` alone. Paddle reads neither the moving names nor the averaging flag.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        epsilon: A small number that keeps a division or a logarithm finite.
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+        in_place: A memory hint, with no effect.
+        do_model_average_for_mean_and_var: Whether ModelAverage covers the running statistics too.
+        slot_dim: The width of each slot, whose first column counts shows. A slot with none gives zeros.
+        sync_stats: Sums the statistics over all ranks.
+        summary_decay_rate: The share of the old statistics that each step keeps.
+        enable_scale_and_shift: Whether it learns a scale and a shift too.
     """
     helper = LayerHelper("data_norm", act=act, name=name)
     check_type(input, "input", Value, "data_norm")
@@ -267,7 +338,12 @@ def data_norm(
 def spectral_norm(
     weight: Value, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
 ) -> Value:
-    """Divide `weight`, as a matrix with the axis `dim` for its rows, by an estimate of its largest singular value."""
+    """Divide `weight`, as a matrix with the axis `dim` for its rows, by an estimate of its largest singular value.
+
+    Args:
+        power_iters: The steps of power iteration in each call.
+        eps: A small number that keeps a division finite.
+    """
     helper = LayerHelper("spectral_norm", name=name)
     check_variable_and_dtype(weight, "weight", FLOATS_32_64, "spectral_norm")
     for argument, value, kind in (("dim", dim, int), ("power_iters", power_iters, int), ("eps", eps, float)):
@@ -289,7 +365,11 @@ def lrn(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Value:
-    """Local response normalization: x / (k + alpha * the sum of x² over n neighbouring channels)^beta."""
+    """Local response normalization: x / (k + alpha * the sum of x² over n neighbouring channels)^beta.
+
+    Args:
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     helper = LayerHelper("lrn", name=name)
     check_variable_and_dtype(input, "input", ("float32",), "lrn")
     if len(input.shape) != 4:

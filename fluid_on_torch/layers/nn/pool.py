@@ -48,7 +48,23 @@ def pool2d(
     exclusive: bool = True,
     data_format: str = "NCHW",
 ) -> Value:
-    """The maximum or mean of each window of images [N, C, H, W]. An `exclusive` mean does not count the padding."""
+    """The maximum or mean of each window of images [N, C, H, W]. An `exclusive` mean does not count the padding.
+
+    Args:
+        pool_size: The size of a window: one number, or one for each spatial axis.
+        pool_type: "max" or "avg".
+        pool_stride: The step between windows.
+        pool_padding: The padding on each side of the input.
+        global_pooling: Makes the window the whole of each channel.
+        use_cudnn: A speed hint, with no effect.
+        ceil_mode: Keeps a last window that reaches past the end.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.pool2d(images, 2, "max", pool_stride=2).shape
+        (-1, 3, 16, 16)
+    """
     options = {"global_pooling": global_pooling, "ceil_mode": ceil_mode, "exclusive": exclusive, "use_cudnn": use_cudnn}
     return _pool(
         2, input, pool_size, pool_type, pool_stride, pool_padding, name=name, data_format=data_format, **options
@@ -68,7 +84,19 @@ def pool3d(
     exclusive: bool = True,
     data_format: str = "NCDHW",
 ) -> Value:
-    """pool2d for volumes [N, C, D, H, W]."""
+    """pool2d for volumes [N, C, D, H, W].
+
+    Args:
+        pool_size: The size of a window: one number, or one for each spatial axis.
+        pool_type: "max" or "avg".
+        pool_stride: The step between windows.
+        pool_padding: The padding on each side of the input.
+        global_pooling: Makes the window the whole of each channel.
+        use_cudnn: A speed hint, with no effect.
+        ceil_mode: Keeps a last window that reaches past the end.
+        exclusive: Whether a mean leaves the padding out of its count.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     options = {"global_pooling": global_pooling, "ceil_mode": ceil_mode, "exclusive": exclusive, "use_cudnn": use_cudnn}
     return _pool(
         3, input, pool_size, pool_type, pool_stride, pool_padding, name=name, data_format=data_format, **options
@@ -96,12 +124,27 @@ def _adaptive_pool(rank: int, x: Value, size: Sizes, kind: str, require_index: b
 def adaptive_pool2d(
     input: Value, pool_size: Sizes, pool_type: str = "max", require_index: bool = False, name: str | None = None
 ) -> Any:
-    """Pool images of any size to `pool_size`. With `require_index`, also return where the maxima were."""
+    """Pool images of any size to `pool_size`. With `require_index`, also return where the maxima were.
+
+    Args:
+        pool_size: The spatial size of the result.
+        pool_type: "max" or "avg".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.adaptive_pool2d(images, 1, "avg").shape
+        (-1, 3, 1, 1)
+    """
     return _adaptive_pool(2, input, pool_size, pool_type, require_index, name)
 
 
 def adaptive_pool3d(
     input: Value, pool_size: Sizes, pool_type: str = "max", require_index: bool = False, name: str | None = None
 ) -> Any:
-    """adaptive_pool2d for volumes."""
+    """adaptive_pool2d for volumes.
+
+    Args:
+        pool_size: The spatial size of the result.
+        pool_type: "max" or "avg".
+    """
     return _adaptive_pool(3, input, pool_size, pool_type, require_index, name)

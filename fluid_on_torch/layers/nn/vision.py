@@ -31,7 +31,12 @@ def affine_channel(
     name: str | None = None,
     act: str | None = None,
 ) -> Value:
-    """act(x * scale + bias), with one of each per channel: a frozen batch norm."""
+    """act(x * scale + bias), with one of each per channel: a frozen batch norm.
+
+    Args:
+        data_layout: "NCHW" for channels first, or "NHWC" for channels last.
+        act: The name of an activation to apply to the result, such as "relu".
+    """
     helper = LayerHelper("affine_channel", act=act, name=name)
     check_variable_and_dtype(x, "x", FLOATS_32_64, "affine_channel")
     check_type(scale, "scale", (Value, type(None)), "affine_channel")
@@ -81,7 +86,12 @@ def space_to_depth(x: Value, blocksize: int, name: str | None = None) -> Value:
 def temporal_shift(
     x: Value, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
 ) -> Value:
-    """In clips of `seg_num` frames, delay a share of the channels by one frame and advance the next share by one."""
+    """In clips of `seg_num` frames, delay a share of the channels by one frame and advance the next share by one.
+
+    Args:
+        shift_ratio: The share of the channels that moves each way.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
     check_variable_and_dtype(x, "x", FLOATS_32_64, "temporal_shift")
     check_type(seg_num, "seg_num", int, "temporal_shift")
     check_type(shift_ratio, "shift_ratio", float, "temporal_shift")
@@ -96,7 +106,12 @@ def unfold(
     dilations: Sizes = 1,
     name: str | None = None,
 ) -> Value:
-    """Each window of images as a column: [N, C * kH * kW, windows]. Four paddings are top, left, bottom and right."""
+    """Each window of images as a column: [N, C * kH * kW, windows]. Four paddings are top, left, bottom and right.
+
+    Args:
+        strides: The step between windows.
+        dilations: The distance between a window's taps.
+    """
     check_variable_and_dtype(x, "x", FLOATS_32_64, "unfold")
     require(len(x.shape) == 4, f"unfold: x must be [N, C, H, W], got the shape {list(x.shape)}")
     pairs: dict[str, Any] = {"kernel_sizes": kernel_sizes, "strides": strides, "dilations": dilations}

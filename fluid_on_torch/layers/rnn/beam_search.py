@@ -34,6 +34,13 @@ def beam_search(
     """One step: each source's best `beam_size` among `ids` and `scores` [prefixes, K], as ids and scores [N, 1].
 
     Their LoD groups them by source and then by prefix. `return_parent_idx` adds each one's prefix.
+
+    Args:
+        pre_ids: The last step's ids [prefixes, 1].
+        pre_scores: The last step's scores [prefixes, 1].
+        end_id: The token that ends a sentence.
+        level: The LoD level that separates the sources.
+        is_accumulated: Whether `scores` already include `pre_scores`. If not, they are probabilities.
     """
     check_variable_and_dtype(pre_ids, "pre_ids", ["int64"], "beam_search")
     check_variable_and_dtype(pre_scores, "pre_scores", FLOATS_32_64, "beam_search")
@@ -58,7 +65,12 @@ def beam_search(
 def beam_search_decode(
     ids: Value, scores: Value, beam_size: int, end_id: int, name: str | None = None
 ) -> tuple[Value, Value]:
-    """The sentences' ids and scores, by source and best first, from the arrays of `beam_search`'s results."""
+    """The sentences' ids and scores, by source and best first, from the arrays of `beam_search`'s results.
+
+    Args:
+        beam_size: How many hypotheses are kept for each sample.
+        end_id: The token that ends a sentence.
+    """
     check_variable_and_dtype(ids, "ids", ["int64"], "beam_search_decode")
     check_variable_and_dtype(scores, "scores", ["float32"], "beam_search_decode")
     outputs = ("SentenceIds", "SentenceScores")
@@ -85,6 +97,11 @@ class BeamSearchDecoder(Decoder):
 
     The cell sees [batch * beams, ...], so give it other tensors through `tile_beam_merge_with_batch`.
     Subclasses in the wild override and call the underscored methods, which therefore have Paddle's names.
+
+    Args:
+        end_token: The token that ends a sentence.
+        embedding_fn: Turns ids into the cell's next input.
+        output_fn: Turns the cell's output into logits.
     """
 
     class OutputWrapper(NamedTuple):

@@ -128,6 +128,11 @@ def rnn(
     """Run `cell` over `inputs` [batch, steps, ...], a tensor or a nest. Returns all the outputs, and the last states.
 
     Past its `sequence_length`, a sequence's states stay as they are; its outputs are still the cell's.
+
+    Args:
+        initial_states: The states before the first step. By default they are zeros.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+        is_reverse: Runs from each sequence's end to its start.
     """
     for x in flatten(inputs):
         check_variable_and_dtype(x, "inputs", FLOATS if is_sequence(inputs) else NUMBERS, "rnn")
@@ -161,7 +166,13 @@ def birnn(
     time_major: bool = False,
     **kwargs: Any,
 ) -> tuple[Any, tuple[Any, Any]]:
-    """`rnn` in both directions. The outputs are joined on their last axis, and the states come as a pair."""
+    """`rnn` in both directions. The outputs are joined on their last axis, and the states come as a pair.
+
+    Args:
+        initial_states: The states before the first step. By default they are zeros.
+        sequence_length: The length [batch] of each sequence. Steps past it are padding.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+    """
     (forward, forward_states), (backward, backward_states) = (
         rnn(cell, inputs, states, sequence_length, time_major, reverse, **kwargs)
         for cell, states, reverse in zip((cell_fw, cell_bw), initial_states or (None, None), (False, True))

@@ -82,6 +82,11 @@ def dynamic_decode(
 
     Returns the outputs [batch, steps, ...] and the last states, and with `return_length` the sequences' lengths.
     With `impute_finished`, a sequence's states stay as they were when it finished.
+
+    Args:
+        inits: What the decoder's `initialize` gets: the cell's first states.
+        output_time_major: Gives the outputs as [steps, batch, ...].
+        is_test: A memory hint, with no effect.
     """
     first = decoder.initialize(inits)
     # The loop overwrites its variables, so it gets copies.
@@ -142,7 +147,12 @@ class DecodeHelper:
 
 
 class TrainingHelper(DecodeHelper):
-    """Teacher forcing: feeds the steps of `inputs` [batch, steps, ...], and reports the likeliest tokens."""
+    """Teacher forcing: feeds the steps of `inputs` [batch, steps, ...], and reports the likeliest tokens.
+
+    Args:
+        sequence_length: The length [batch] of each sequence. Steps past it are padding.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+    """
 
     def __init__(self, inputs: Any, sequence_length: Value, time_major: bool = False) -> None:
         self.inputs, self.sequence_length, self.time_major = inputs, sequence_length, time_major
@@ -172,7 +182,11 @@ class TrainingHelper(DecodeHelper):
 
 
 class GreedyEmbeddingHelper(DecodeHelper):
-    """Feeds the embedding of the likeliest token, from `start_tokens` [batch] until `end_token`."""
+    """Feeds the embedding of the likeliest token, from `start_tokens` [batch] until `end_token`.
+
+    Args:
+        embedding_fn: Turns ids into the cell's next input.
+    """
 
     def __init__(self, embedding_fn: Callable[[Value], Any], start_tokens: Value, end_token: int) -> None:
         self.embedding_fn, self.start_tokens = embedding_fn, start_tokens
@@ -190,7 +204,13 @@ class GreedyEmbeddingHelper(DecodeHelper):
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
-    """Draws each token from softmax(outputs / softmax_temperature)."""
+    """Draws each token from softmax(outputs / softmax_temperature).
+
+    Args:
+        embedding_fn: Turns ids into the cell's next input.
+        end_token: The token that ends a sentence.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
 
     def __init__(
         self,

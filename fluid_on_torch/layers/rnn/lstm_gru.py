@@ -63,6 +63,22 @@ def dynamic_lstm(
     `input` [rows, size] is the input's share of the candidate and of the input, forget and output gates.
     On a CPU, with float32 and a multiple of 8 cells, Paddle trains only the output gate, and so does this. Set
     FLUID_ON_TORCH_TRUE_LSTM_GRADIENT=1 before building the model for the true gradient.
+
+    Args:
+        h_0: The first hidden states [sequences, width]. By default they are zeros.
+        c_0: The first cells [sequences, width]. Give both or neither.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        use_peepholes: Lets the gates see the cell, through weights kept at the end of the bias.
+        is_reverse: Runs from each sequence's end to its start.
+        gate_activation: The activation of the gates: "sigmoid", "tanh", "relu" or "identity".
+        cell_activation: The activation of the cell on its way out.
+        candidate_activation: The activation of the candidate.
+
+    Example:
+        >>> rows = fluid.data("rows", [None, 8], lod_level=1)
+        >>> fluid.layers.dynamic_lstm(fluid.layers.fc(rows, 4 * 6), 4 * 6)[0].shape
+        (-1, 6)
     """
     cells = size // 4
     _check_inputs("dynamic_lstm", input, h_0=(h_0, cells), c_0=(c_0, cells))
@@ -106,6 +122,18 @@ def dynamic_lstmp(
     """`dynamic_lstm`, with each hidden row projected to `proj_size`. Returns the projections and the cells.
 
     As in Paddle, any `proj_activation` but "identity" means `cell_activation`.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        use_peepholes: Lets the gates see the cell, through weights kept at the end of the bias.
+        is_reverse: Runs from each sequence's end to its start.
+        gate_activation: The activation of the gates: "sigmoid", "tanh", "relu" or "identity".
+        candidate_activation: The activation of the candidate.
+        h_0: The first hidden states [sequences, width]. By default they are zeros.
+        c_0: The first cells [sequences, width]. Give both or neither.
+        cell_clip: Holds the cell within plus or minus this.
+        proj_clip: Holds the projection within plus or minus this.
     """
     cells = size // 4
     _check_inputs("dynamic_lstmp", input, h_0=(h_0, proj_size), c_0=(c_0, cells))
@@ -151,6 +179,19 @@ def dynamic_gru(
     """A GRU of `size` units over sequences. `input` [rows, 3 * size] is its share of update, reset and candidate.
 
     The new state is (1 - update) * old + update * candidate; `origin_mode` swaps the two shares.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        is_reverse: Runs from each sequence's end to its start.
+        gate_activation: The activation of the gates: "sigmoid", "tanh", "relu" or "identity".
+        candidate_activation: The activation of the candidate.
+        h_0: The first hidden states [sequences, width]. By default they are zeros.
+
+    Example:
+        >>> rows = fluid.data("rows", [None, 8], lod_level=1)
+        >>> fluid.layers.dynamic_gru(fluid.layers.fc(rows, 3 * 6), 6).shape
+        (-1, 6)
     """
     _check_inputs("dynamic_gru", input, h_0=(h_0, size))
     helper = LayerHelper("gru")
@@ -180,6 +221,11 @@ def gru_unit(
     """One step of a GRU of `size // 3` units. Returns the new state, the reset old state and the three gates.
 
     As in Paddle, it uses tanh and sigmoid whatever is asked for, since weights were trained so. It warns about that.
+
+    Args:
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        origin_mode: Makes the new state update · old + (1 - update) · candidate.
     """
     _check_floats("gru_unit", input=input, hidden=hidden)
     check_type(size, "size", int, "gru_unit")
@@ -208,7 +254,13 @@ def lstm_unit(
     bias_attr: Any = None,
     name: str | None = None,
 ) -> tuple[Value, Value]:
-    """One step of an LSTM, with its dense layer. Returns the hidden state and the cell, both [batch, size]."""
+    """One step of an LSTM, with its dense layer. Returns the hidden state and the cell, both [batch, size].
+
+    Args:
+        forget_bias: Added to the forget gate before its sigmoid.
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
     helper = LayerHelper("lstm_unit", name=name)
     _check_floats("lstm_unit", x_t=x_t, hidden_t_prev=hidden_t_prev, cell_t_prev=cell_t_prev)
     shapes = [list(value.shape) for value in (x_t, hidden_t_prev, cell_t_prev)]
@@ -238,6 +290,16 @@ def lstm(
     """A stack of LSTMs over `input` [steps, batch, width]. Returns the top outputs, the last states and the last cells.
 
     States are [layers * directions, batch, hidden_size]. The one weight has cuDNN's layout.
+
+    Args:
+        max_len: A memory hint, with no effect.
+        hidden_size: The width of the state.
+        num_layers: How many layers are stacked.
+        dropout_prob: The chance that an element is zeroed.
+        is_bidirec: Runs each layer in both directions, and joins the outputs.
+        is_test: Builds the op for inference. `Program.clone(for_test=True)` sets it too.
+        default_initializer: Gives the first value, unless the attr has an initializer.
+        seed: The seed of the dropout between layers.
     """
     helper = LayerHelper("cudnn_lstm", name=name)
     _check_floats("lstm", input=input, init_h=init_h, init_c=init_c)

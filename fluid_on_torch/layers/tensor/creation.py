@@ -55,7 +55,11 @@ def fill_constant_batch_size_like(
     output_dim_idx: int = 0,
     force_cpu: bool = False,
 ) -> Value:
-    """A tensor of one value, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`."""
+    """A tensor of one value, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+    """
     return emit(
         "fill_constant_batch_size_like",
         stop_gradient=True,
@@ -70,7 +74,11 @@ def fill_constant_batch_size_like(
 
 
 def ones(shape: Any, dtype: DTypeLike, force_cpu: bool = False) -> Value:
-    """A tensor of ones."""
+    """A tensor of ones.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+    """
     return fill_constant(shape, dtype, 1.0, force_cpu)
 
 
@@ -83,7 +91,13 @@ def full(
     stop_gradient: bool = True,
     name: str | None = None,
 ) -> Value:
-    """`fill_constant`, in float32 by default."""
+    """`fill_constant`, in float32 by default.
+
+    Args:
+        out: An existing variable to write the result to.
+        device: A label for the op, "cpu" or "gpu". It runs on its Executor's place.
+        stop_gradient: Whether no gradient flows into the result.
+    """
     with device_guard(device):
         out = fill_constant(
             shape, "float32" if dtype is None else dtype, fill_value, out=out, name=prefix_for("full", name)
@@ -101,7 +115,13 @@ def full_like(
     stop_gradient: bool = True,
     name: str | None = None,
 ) -> Value:
-    """A tensor of one value, shaped as `input` and by default of its dtype."""
+    """A tensor of one value, shaped as `input` and by default of its dtype.
+
+    Args:
+        out: An existing variable to write the result to.
+        device: A label for the op, "cpu" or "gpu". It runs on its Executor's place.
+        stop_gradient: Whether no gradient flows into the result.
+    """
     dtype = input.dtype if dtype is None else dtype
     check_dtype(dtype, "dtype", FILLABLE, "full_like")
     with device_guard(device):
@@ -118,13 +138,21 @@ def _check_like(x: Value, out: Value | None, layer: str) -> None:
 
 
 def zeros_like(x: Value, out: Value | None = None) -> Value:
-    """Zeros with the shape and dtype of `x`."""
+    """Zeros with the shape and dtype of `x`.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     _check_like(x, out, "zeros_like")
     return frozen(emit("fill_zeros_like", layer="zeros_like", into={"Out": out}, X=x))
 
 
 def ones_like(x: Value, out: Value | None = None) -> Value:
-    """Ones with the shape and dtype of `x`."""
+    """Ones with the shape and dtype of `x`.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     _check_like(x, out, "ones_like")
     return emit("fill_any_like", layer="ones_like", into={"Out": out}, X=x, value=1.0)
 

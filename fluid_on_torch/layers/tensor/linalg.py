@@ -34,7 +34,17 @@ def matmul(
     alpha: float = 1.0,
     name: str | None = None,
 ) -> Value:
-    """alpha · x y over the last two axes. Before any transposing, a vector x is a row and a vector y a column."""
+    """alpha · x y over the last two axes. Before any transposing, a vector x is a row and a vector y a column.
+
+    Args:
+        transpose_x: Transposes the last two axes of `x` first.
+        transpose_y: Transposes the last two axes of `y` first.
+
+    Example:
+        >>> queries, keys = fluid.data("q", [None, 5, 8]), fluid.data("k", [None, 7, 8])
+        >>> fluid.layers.matmul(queries, keys, transpose_y=True).shape
+        (-1, 5, 7)
+    """
     if not mode.eager:
         _check_pair("matmul", x, y)
         # The op checks all this too, but scripts catch these exception types from the layer.
@@ -73,7 +83,11 @@ def cross(input: Value, other: Value, dim: int | None = None) -> Value:
 
 
 def kron(x: Value, y: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """The Kronecker product: a copy of `y` for each element of `x`, scaled by it."""
+    """The Kronecker product: a copy of `y` for each element of `x`, scaled by it.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     _check_pair("kron", x, y, NUMBERS)
     return emit("kron", X=x, Y=y, name=name, into={"Out": out})
 
@@ -89,7 +103,11 @@ def t(input: Value, name: str | None = None) -> Value:
 def trace(
     input: Value, offset: int = 0, dim1: int = 0, dim2: int = 1, out: Value | None = None, name: str | None = None
 ) -> Value:
-    """The sum of the diagonal of two axes, or of the one that lies `offset` above it."""
+    """The sum of the diagonal of two axes, or of the one that lies `offset` above it.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     check_variable_and_dtype(input, "input", NUMBERS, "trace")
     rank = len(input.shape)
     require(
@@ -121,7 +139,13 @@ def bilinear_tensor_product(
     param_attr: Any = None,
     bias_attr: Any = None,
 ) -> Value:
-    """x · W[k] · y + b[k] for each row of x [rows, m] and y [rows, n], with a learned W [size, m, n] and b."""
+    """x · W[k] · y + b[k] for each row of x [rows, m] and y [rows, n], with a learned W [size, m, n] and b.
+
+    Args:
+        act: The name of an activation to apply to the result, such as "relu".
+        param_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
     _check_pair("bilinear_tensor_product", x, y)
     helper = LayerHelper("bilinear_tensor_product", name=name, act=act)
     weight = helper.create_parameter(param_attr, [size, x.shape[1], y.shape[1]], x.dtype)

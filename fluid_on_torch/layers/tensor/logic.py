@@ -40,7 +40,11 @@ not_equal = _comparison("not_equal", "≠")
 def less_than(
     x: Value, y: Value, force_cpu: bool | None = None, cond: Value | None = None, name: str | None = None
 ) -> Value:
-    """Where x < y, written to `cond` if it is given."""
+    """Where x < y, written to `cond` if it is given.
+
+    Args:
+        force_cpu: Asks for the value to stay on the host.
+    """
     if force_cpu is not None:
         check_type(force_cpu, "force_cpu", bool, "less_than")
     return _compare("less_than", x, y, cond, name)
@@ -60,22 +64,38 @@ def _logical(op_type: str, out: Value | None, name: str | None, **operands: Valu
 
 
 def logical_and(x: Value, y: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """Where both are true."""
+    """Where both are true.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     return _logical("logical_and", out, name, X=x, Y=y)
 
 
 def logical_or(x: Value, y: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """Where either is true."""
+    """Where either is true.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     return _logical("logical_or", out, name, X=x, Y=y)
 
 
 def logical_xor(x: Value, y: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """Where exactly one is true."""
+    """Where exactly one is true.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     return _logical("logical_xor", out, name, X=x, Y=y)
 
 
 def logical_not(x: Value, out: Value | None = None, name: str | None = None) -> Value:
-    """Where `x` is false."""
+    """Where `x` is false.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     return _logical("logical_not", out, name, X=x)
 
 
@@ -105,7 +125,11 @@ def allclose(
     equal_nan: bool = False,
     name: str | None = None,
 ) -> Value:
-    """Whether |input - other| ≤ atol + rtol · |other| everywhere, with shape [1]."""
+    """Whether |input - other| ≤ atol + rtol · |other| everywhere, with shape [1].
+
+    Args:
+        equal_nan: Counts two NaNs as close.
+    """
     check_type(rtol, "rtol", float, "allclose")
     check_type(atol, "atol", float, "allclose")
     check_type(equal_nan, "equal_nan", bool, "allclose")

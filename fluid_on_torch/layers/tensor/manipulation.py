@@ -50,7 +50,13 @@ from fluid_on_torch.framework.tensor.operands import INTEGER
 
 
 def flatten(x: Value, axis: int = 1, name: str | None = None) -> Value:
-    """`x` as a matrix, whose rows are the axes before `axis`."""
+    """`x` as a matrix, whose rows are the axes before `axis`.
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.flatten(images).shape
+        (-1, 3072)
+    """
     check_tensor(x, "x", ("int8", *WIDE), "flatten")
     if not isinstance(axis, INTEGER) or not 0 <= axis <= len(x.shape):
         raise ValueError(f"flatten: axis must be an integer from 0 to {len(x.shape)}, got {axis!r}")
@@ -58,7 +64,13 @@ def flatten(x: Value, axis: int = 1, name: str | None = None) -> Value:
 
 
 def expand(x: Value, expand_times: Any, name: str | None = None) -> Value:
-    """`x` repeated `expand_times[i]` times along each axis i."""
+    """`x` repeated `expand_times[i]` times along each axis i.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.expand(paddle.to_tensor([[1, 2]]), [2, 2]).tolist()
+        [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     if not mode.eager:
         check_tensor(x, "x", ("bool", *WIDE), "expand")
         check_type(expand_times, "expand_times", (list, tuple, Value), "expand")

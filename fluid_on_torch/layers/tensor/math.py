@@ -49,7 +49,11 @@ elementwise_floordiv = _elementwise("elementwise_floordiv", "x / y, rounded towa
 def addcmul(
     input: Value, tensor1: Value, tensor2: Value, value: float = 1.0, out: Value | None = None, name: str | None = None
 ) -> Value:
-    """input + value · tensor1 · tensor2, with broadcasting."""
+    """input + value · tensor1 · tensor2, with broadcasting.
+
+    Args:
+        out: An existing variable to write the result to.
+    """
     for argument, operand in (("input", input), ("tensor1", tensor1), ("tensor2", tensor2)):
         check_variable_and_dtype(operand, argument, NUMBERS, "addcmul")
     if not mode.eager:
@@ -80,7 +84,13 @@ def sums(input: Value | Sequence[Value], out: Value | None = None) -> Value:
 
 
 def cast(x: Value, dtype: DTypeLike) -> Value:
-    """`x` with another element type."""
+    """`x` with another element type.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.cast(paddle.to_tensor([1.7, -1.7]), "int32").tolist()
+        [1, -1]
+    """
     check_variable_and_dtype(x, "x", (*NUMBERS, "bool", "uint8"), "cast")
     check_dtype(dtype, "dtype", (*NUMBERS, "bool", "int8", "uint8"), "cast")
     return emit("cast", X=x, in_dtype=int(x.dtype), out_dtype=int(var_type(dtype)))
@@ -95,7 +105,13 @@ def emit_named(op_type: str, x: Value, name: str | None, **attrs: Any) -> Value:
 
 
 def clip(x: Value, min: float, max: float, name: str | None = None) -> Value:
-    """`x` limited to [min, max]."""
+    """`x` limited to [min, max].
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.clip(paddle.to_tensor([-3.0, 0.5, 3.0]), -1.0, 1.0).tolist()
+        [-1.0, 0.5, 1.0]
+    """
     check_variable_and_dtype(x, "x", FLOATS, "clip")
     return emit_named("clip", x, name, min=min, max=max)
 
@@ -114,7 +130,11 @@ def clamp(
     output: Value | None = None,
     name: str | None = None,
 ) -> Value:
-    """`input` limited to [min, max]. Each bound is a number or a tensor of one element, and one may be left out."""
+    """`input` limited to [min, max]. Each bound is a number or a tensor of one element, and one may be left out.
+
+    Args:
+        output: An existing variable to write the result to.
+    """
     require(min is not None or max is not None, "clamp: give min, max or both")
     check_variable_and_dtype(input, "input", FLOATS, "clamp")
     bounds: dict[str, Any] = {"min": -_LARGEST, "max": _LARGEST}

@@ -47,7 +47,11 @@ def uniform_random(
     seed: int = 0,
     name: str | None = None,
 ) -> Value:
-    """Draws from [min, max). `shape` is a tensor, or a list of numbers and tensors."""
+    """Draws from [min, max). `shape` is a tensor, or a list of numbers and tensors.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     check_dtype(dtype, "dtype", _PRECISE, "uniform_random")
     return _draw("uniform_random", shape, dtype, name=name, min=float(min), max=float(max), seed=seed)
 
@@ -60,7 +64,11 @@ def gaussian_random(
     dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> Value:
-    """Draws from a normal distribution. `shape` is a tensor, or a list of numbers and tensors."""
+    """Draws from a normal distribution. `shape` is a tensor, or a list of numbers and tensors.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     check_dtype(dtype, "dtype", FLOATS, "gaussian_random")
     return _draw("gaussian_random", shape, dtype, name=name, mean=float(mean), std=float(std), seed=seed)
 
@@ -82,7 +90,11 @@ def uniform_random_batch_size_like(
     max: float = 1.0,
     seed: int = 0,
 ) -> Value:
-    """`uniform_random`, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`."""
+    """`uniform_random`, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     attrs = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "min": min, "max": max, "seed": seed}
     return _batch_size_like("uniform_random_batch_size_like", input, shape, dtype, **attrs)
 
@@ -97,7 +109,11 @@ def gaussian_random_batch_size_like(
     seed: int = 0,
     dtype: DTypeLike = "float32",
 ) -> Value:
-    """`gaussian_random`, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`."""
+    """`gaussian_random`, whose size on the axis `output_dim_idx` is that of `input` on `input_dim_idx`.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     attrs = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "mean": mean, "std": std, "seed": seed}
     return _batch_size_like("gaussian_random_batch_size_like", input, shape, dtype, **attrs)
 
@@ -116,7 +132,13 @@ def randn(
     stop_gradient: bool = True,
     name: str | None = None,
 ) -> Value:
-    """Standard normal draws. As in Paddle 1.8, the op gets one of 100 seeds from NumPy, so its runs repeat."""
+    """Standard normal draws. As in Paddle 1.8, the op gets one of 100 seeds from NumPy, so its runs repeat.
+
+    Args:
+        out: An existing variable to write the result to.
+        device: A label for the op, "cpu" or "gpu". It runs on its Executor's place.
+        stop_gradient: Whether no gradient flows into the result.
+    """
     dtype = "float32" if dtype is None else dtype
     check_type(shape, "shape", (list, tuple), "randn")
     check_dtype(dtype, "dtype", _PRECISE, "randn")
@@ -138,7 +160,14 @@ def randint(
     seed: int = 0,
     name: str | None = None,
 ) -> Value:
-    """Integers from [low, high), or from [0, low) if `high` is None."""
+    """Integers from [low, high), or from [0, low) if `high` is None.
+
+    Args:
+        out: An existing variable to write the result to.
+        device: A label for the op, "cpu" or "gpu". It runs on its Executor's place.
+        stop_gradient: Whether no gradient flows into the result.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     dtype, (low, high) = "int64" if dtype is None else dtype, (0, low) if high is None else (low, high)
     check_dtype(dtype, "dtype", INTEGERS, "randint")
     if low >= high:
@@ -158,7 +187,14 @@ def randperm(
     stop_gradient: bool = True,
     seed: int = 0,
 ) -> Value:
-    """The numbers below `n`, in random order."""
+    """The numbers below `n`, in random order.
+
+    Args:
+        out: An existing variable to write the result to.
+        device: A label for the op, "cpu" or "gpu". It runs on its Executor's place.
+        stop_gradient: Whether no gradient flows into the result.
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     if n < 1:
         raise ValueError(f"randperm: n must be positive, got {n}")
     check_dtype(dtype, "dtype", INTEGERS, "randperm")
@@ -169,12 +205,20 @@ def randperm(
 
 
 def sampling_id(x: Value, min: float = 0.0, max: float = 1.0, seed: int = 0, dtype: DTypeLike = "float32") -> Value:
-    """A class for each row of probabilities `x` [batch, classes]. As in Paddle it is int64, whatever `dtype` says."""
+    """A class for each row of probabilities `x` [batch, classes]. As in Paddle it is int64, whatever `dtype` says.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     return emit("sampling_id", X=x, min=float(min), max=float(max), seed=seed)
 
 
 def random_crop(x: Value, shape: list[int], seed: int | Value | None = None) -> Value:
-    """A window of `shape` from the last axes of `x`, placed anew for each item and on each run."""
+    """A window of `shape` from the last axes of `x`, placed anew for each item and on each run.
+
+    Args:
+        seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
+    """
     check_tensor(x, "x", ("uint8", "int16", "int32", *_PRECISE), "random_crop")
     check_type(shape, "shape", (list, tuple), "random_crop")
     helper = LayerHelper("random_crop")

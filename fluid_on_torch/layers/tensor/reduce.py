@@ -39,7 +39,13 @@ reduce_any = _reduction("reduce_any", "Whether any element is true", ["bool"])
 
 
 def mean(x: Value, name: str | None = None) -> Value:
-    """The mean of all elements."""
+    """The mean of all elements.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.mean(paddle.to_tensor([1.0, 2.0])).tolist()
+        [1.5]
+    """
     check_variable_and_dtype(x, "x", FLOATS, "mean")
     return emit("mean", X=x, name=name, **in_dialect("mean"))
 
@@ -47,7 +53,12 @@ def mean(x: Value, name: str | None = None) -> Value:
 def logsumexp(
     x: Value, dim: Axes = None, keepdim: bool = False, out: Value | None = None, name: str | None = None
 ) -> Value:
-    """log Σ exp(x) along the axes `dim`, by default all."""
+    """log Σ exp(x) along the axes `dim`, by default all.
+
+    Args:
+        keepdim: Keeps the reduced axes, with size 1.
+        out: An existing variable to write the result to.
+    """
     require(x is not None, "logsumexp: x must be a Variable, got None")
     check_variable_and_dtype(x, "x", ["float32", "float64"], "logsumexp")
     # Paddle 1.8 has no such op, and must be able to run the models saved here.
@@ -61,7 +72,11 @@ def cumsum(x: Value, axis: int | None = None, exclusive: bool | None = None, rev
 
 
 def l2_normalize(x: Value, axis: int | None, epsilon: float = 1e-12, name: str | None = None) -> Value:
-    """x / √(Σ x² + epsilon) along an axis."""
+    """x / √(Σ x² + epsilon) along an axis.
+
+    Args:
+        epsilon: A small number that keeps a division or a logarithm finite.
+    """
     check_variable_and_dtype(x, "x", FLOATS, "l2_normalize")
     axis = 0 if len(x.shape) == 1 else 1 if axis is None else axis
     return emit("norm", X=x, axis=axis, epsilon=epsilon, layer="l2_normalize", name=name)

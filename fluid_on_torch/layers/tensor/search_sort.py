@@ -28,7 +28,13 @@ _ORDERED = ("uint8", "int16", *WIDE)
 
 
 def argmax(x: Value, axis: int = 0) -> Value:
-    """The first position of the largest element along an axis, as int64."""
+    """The first position of the largest element along an axis, as int64.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.argmax(paddle.to_tensor([[1.0, 4.0], [3.0, 2.0]]), axis=1).tolist()
+        [1, 0]
+    """
     check_tensor(x, "x", _ORDERED, "argmax")
     return emit("arg_max", stop_gradient=True, X=x, axis=axis, zero_dim=dialect.current().fluid_argmax_drops_axis)
 
@@ -40,14 +46,24 @@ def argmin(x: Value, axis: int = 0) -> Value:
 
 
 def argsort(input: Value, axis: int = -1, descending: bool = False, name: str | None = None) -> tuple[Value, Value]:
-    """`input` sorted along an axis, and where each element came from."""
+    """`input` sorted along an axis, and where each element came from.
+
+    Args:
+        descending: Puts the largest first.
+    """
     check_tensor(input, "input", _ORDERED, "argsort")
     both, static = ("Out", "Indices"), not mode.eager
     return emit("argsort", name=name, outputs=both, stop_gradient=static, X=input, axis=axis, descending=descending)
 
 
 def topk(input: Value, k: int | Value, name: str | None = None) -> tuple[Value, Value]:
-    """The k largest elements along the last axis, in order, and their positions. Neither passes a gradient."""
+    """The k largest elements along the last axis, in order, and their positions. Neither passes a gradient.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> [x.tolist() for x in fluid.layers.topk(paddle.to_tensor([1.0, 4.0, 3.0]), 2)]
+        [[4.0, 3.0], [1, 2]]
+    """
     count = integer_operand(k, "k", "K")
     return emit("top_k", name=name, outputs=("Out", "Indices"), stop_gradient=True, X=input, **count)
 
@@ -80,7 +96,13 @@ def _one_hot(op_type: str, input: Value, depth: int | Value, allow_out_of_range:
 
 
 def one_hot(input: Value, depth: int | Value, allow_out_of_range: bool = False) -> Value:
-    """Classes [..., 1] as float32 vectors [..., depth]. A class out of range is an error, or if allowed all zeros."""
+    """Classes [..., 1] as float32 vectors [..., depth]. A class out of range is an error, or if allowed all zeros.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.one_hot(paddle.to_tensor([[2]]), 3).tolist()
+        [[0.0, 0.0, 1.0]]
+    """
     return _one_hot("one_hot", input, depth, allow_out_of_range)
 
 

@@ -76,13 +76,21 @@ def crop_tensor(x: Value, shape: Any = None, offsets: Any = None, name: str | No
 
 
 def pad(x: Value, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None) -> Value:
-    """`x` with `paddings[2i]` values before axis i and `paddings[2i + 1]` after it."""
+    """`x` with `paddings[2i]` values before axis i and `paddings[2i + 1]` after it.
+
+    Args:
+        pad_value: The value of the padding.
+    """
     check_tensor(x, "x", NUMBERS, "pad")
     return emit("pad", name=name, X=x, paddings=paddings, pad_value=float(pad_value))
 
 
 def pad_constant_like(x: Value, y: Value, pad_value: float = 0.0, name: str | None = None) -> Value:
-    """`y`, padded at the end of each axis to the shape of `x`."""
+    """`y`, padded at the end of each axis to the shape of `x`.
+
+    Args:
+        pad_value: The value of the padding.
+    """
     check_type(x, "x", Value, "pad_constant_like")
     check_tensor(y, "y", WIDE, "pad_constant_like")
     return emit("pad_constant_like", name=name, X=x, Y=y, pad_value=float(pad_value))
@@ -96,7 +104,17 @@ def pad2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Value:
-    """Images padded by [top, bottom, left, right], in the mode "constant", "reflect" or "edge"."""
+    """Images padded by [top, bottom, left, right], in the mode "constant", "reflect" or "edge".
+
+    Args:
+        pad_value: The value of the padding.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> images = fluid.data("images", [None, 3, 32, 32])
+        >>> fluid.layers.pad2d(images, [1, 1, 2, 2], mode="reflect").shape
+        (-1, 3, 34, 36)
+    """
     check_tensor(input, "input", NUMBERS, "pad2d")
     require(mode in ("constant", "reflect", "edge"), f"pad2d: mode must be constant, reflect or edge, got {mode!r}")
     if data_format not in ("NCHW", "NHWC"):
@@ -132,7 +150,13 @@ def roll(input: Value, shifts: int | Sequence[int], dims: int | Sequence[int] | 
 
 
 def gather(input: Value, index: Value, overwrite: bool = True) -> Value:
-    """The rows `index` of `input`. A row taken twice gets its last gradient, or without `overwrite` their sum."""
+    """The rows `index` of `input`. A row taken twice gets its last gradient, or without `overwrite` their sum.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> fluid.layers.gather(paddle.to_tensor([[1.0], [2.0], [3.0]]), paddle.to_tensor([2, 0])).tolist()
+        [[3.0], [1.0]]
+    """
     return emit("gather", X=input, Index=index, overwrite=overwrite)
 
 

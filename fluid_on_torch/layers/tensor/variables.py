@@ -37,7 +37,17 @@ def data(
     type: VarType = VarType.LOD_TENSOR,
     stop_gradient: bool = True,
 ) -> Value:
-    """An input whose feeds are not checked. It gains a batch axis in front, unless a size is already unknown."""
+    """An input whose feeds are not checked. It gains a batch axis in front, unless a size is already unknown.
+
+    Args:
+        append_batch_size: Puts an axis of unknown size in front of `shape`.
+        lod_level: How many levels of sequences the rows are grouped into.
+        stop_gradient: Whether no gradient flows into the result.
+
+    Example:
+        >>> fluid.layers.data("x", [3, 4]).shape
+        (-1, 3, 4)
+    """
     check_type(shape, "shape", (list, tuple), "data")
     if append_batch_size and all(size is not None and size >= 0 for size in shape):
         shape = [-1, *shape]
@@ -45,13 +55,25 @@ def data(
 
 
 def checked_data(name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32", lod_level: int = 0) -> Value:
-    """`fluid.data`: an input whose feeds must have this dtype and shape, where None or -1 is any size."""
+    """`fluid.data`: an input whose feeds must have this dtype and shape, where None or -1 is any size.
+
+    Args:
+        lod_level: How many levels of sequences the rows are grouped into.
+
+    Example:
+        >>> fluid.data("words", [None, 1], "int64", lod_level=1).lod_level
+        1
+    """
     check_type(shape, "shape", (list, tuple), "data")
     return _input(name, shape, dtype=dtype, lod_level=lod_level, stop_gradient=True, need_check_feed=True)
 
 
 def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Value:
-    """A variable with no shape or value, for a later op to write."""
+    """A variable with no shape or value, for a later op to write.
+
+    Args:
+        persistable: Whether the value stays in the Scope between runs, and is saved.
+    """
     check_dtype(dtype, "dtype", _ELEMENT_TYPES, "create_tensor")
     helper = LayerHelper("create_tensor", name=name)
     return helper.create_variable(name=helper.name, dtype=dtype, persistable=persistable)
@@ -74,7 +96,17 @@ def create_parameter(
     is_bias: bool = False,
     default_initializer: Initializer | None = None,
 ) -> Value:
-    """A trainable variable. By default a bias starts as zeros, and anything else from Xavier."""
+    """A trainable variable. By default a bias starts as zeros, and anything else from Xavier.
+
+    Args:
+        attr: The ParamAttr, or just a name or an initializer.
+        is_bias: Whether it is named and initialized as a bias.
+        default_initializer: Gives the first value, unless the attr has an initializer.
+
+    Example:
+        >>> fluid.layers.create_parameter([3, 4], "float32", name="w").name
+        'w'
+    """
     _check_declaration(shape, dtype, "create_parameter")
     check_type(attr, "attr", (ParamAttr, type(None)), "create_parameter")
     check_type(default_initializer, "default_initializer", (Initializer, type(None)), "create_parameter")
@@ -90,7 +122,12 @@ def create_global_var(
     force_cpu: bool = False,
     name: str | None = None,
 ) -> Value:
-    """A variable of the global block, which the startup program fills with `value`."""
+    """A variable of the global block, which the startup program fills with `value`.
+
+    Args:
+        persistable: Whether the value stays in the Scope between runs, and is saved.
+        force_cpu: Asks for the value to stay on the host.
+    """
     _check_declaration(shape, dtype, "create_global_var")
     helper = LayerHelper("global_var", name=name)
     variable = helper.create_global_variable(persistable, name=name, shape=shape, dtype=dtype, stop_gradient=True)
@@ -99,7 +136,11 @@ def create_global_var(
 
 
 def autoincreased_step_counter(counter_name: str | None = None, begin: int = 1, step: int = 1) -> Value:
-    """An int64 counter, shared by name, that starts at `begin - 1` and gains `step` at the start of each run."""
+    """An int64 counter, shared by name, that starts at `begin - 1` and gains `step` at the start of each run.
+
+    Args:
+        begin: The number of the first step.
+    """
     helper = LayerHelper("global_step_counter")
     counter, is_new = helper.create_or_get_global_variable(
         counter_name or "@STEP_COUNTER@", dtype="int64", shape=[1], persistable=True, belong_to_optimizer=True

@@ -1,4 +1,4 @@
-"""The two kernels behind every grad op: one op's vector-Jacobian product, and a fused stretch of them."""
+"""The two kernels behind every grad op: one op's vector-Jacobian product, and a fused segment of them."""
 
 from __future__ import annotations
 

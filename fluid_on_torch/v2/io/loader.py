@@ -152,7 +152,7 @@ class DataLoader(indexed.DataLoader):
         yield from self._streamed() if self._is_stream else ()
 
     def _loaded(self) -> Iterator[Any]:
-        if self.num_workers:  # Paddle spends this draw too, so the shuffles that follow are the same.
+        if self.num_workers:  # Paddle makes this draw too, so the shuffles that follow are the same.
             self._seed = int(np.random.randint(0, 2**63 - 1, dtype=np.int64)) % 2**31
         if not self._is_stream:
             return super()._loaded()

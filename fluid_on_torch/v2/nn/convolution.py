@@ -80,19 +80,69 @@ class _Convolution(Layer):
 
 
 class Conv1D(_Convolution):
-    """A convolution over signals [N, C, L]."""
+    """A convolution over signals [N, C, L].
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        padding_mode: What the padding holds: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _rank = 1
 
 
 class Conv2D(_Convolution):
-    """A convolution over images [N, C, H, W]."""
+    """Convolves images [N, in_channels, H, W], and adds a bias.
+
+    The weight is [out_channels, in_channels / groups, kH, kW].
+    Each side of the result is (size + 2 · padding - dilation · (kernel_size - 1) - 1) // stride + 1.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the padding on each side: one number, or one or two for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        padding_mode: What the padding holds: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> paddle.nn.Conv2D(3, 16, 3, padding="SAME")(paddle.zeros([1, 3, 8, 8])).shape
+        [1, 16, 8, 8]
+    """
 
     _rank = 2
 
 
 class Conv3D(_Convolution):
-    """A convolution over volumes [N, C, D, H, W]."""
+    """A convolution over volumes [N, C, D, H, W].
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the padding on each side: one number, or one or two for each spatial axis.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        padding_mode: What the padding holds: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _rank = 3
 
@@ -126,7 +176,19 @@ class _Transposed(_Convolution):
 
 
 class Conv1DTranspose(_Transposed):
-    """The transpose of Conv1D. Unlike its relatives, it takes `groups` before `dilation`."""
+    """The transpose of Conv1D. Unlike its relatives, it takes `groups` before `dilation`.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the zeros on each side: one number, or one or two for each spatial axis.
+        output_padding: Extra size at the end of each spatial axis of the result.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _rank = 1
 
@@ -149,12 +211,40 @@ class Conv1DTranspose(_Transposed):
 
 
 class Conv2DTranspose(_Transposed):
-    """The transpose of Conv2D."""
+    """The transpose of Conv2D.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the padding on each side: one number, or one or two for each spatial axis.
+        output_padding: Extra size at the end of each spatial axis of the result.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _rank = 2
 
 
 class Conv3DTranspose(_Transposed):
-    """The transpose of Conv3D."""
+    """The transpose of Conv3D.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The size of the kernel: one number, or one for each spatial axis.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: "SAME", "VALID", or the padding on each side: one number, or one or two for each spatial axis.
+        output_padding: Extra size at the end of each spatial axis of the result.
+        dilation: The distance between the kernel's taps.
+        groups: Cuts the channels into this many groups, each with filters of its own.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _rank = 3

@@ -14,7 +14,17 @@ __all__ = ["Embedding", "LayerDict", "Linear", "PReLU"]
 
 
 class Linear(Layer):
-    """input @ weight + bias, with a weight [in_features, out_features]."""
+    """input @ weight + bias, with a weight [in_features, out_features].
+
+    Args:
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> paddle.nn.Linear(4, 2)(paddle.zeros([5, 4])).shape
+        [5, 2]
+    """
 
     def __init__(
         self,
@@ -37,7 +47,12 @@ class Linear(Layer):
 
 
 class Embedding(Layer):
-    """Looks up rows of a weight [num_embeddings, embedding_dim]. The row `padding_idx` is zeros and stays so."""
+    """Looks up rows of a weight [num_embeddings, embedding_dim]. The row `padding_idx` is zeros and stays so.
+
+    Args:
+        sparse: Makes the gradient a SelectedRows, so that a step touches only the rows that were used.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+    """
 
     def __init__(
         self,
@@ -67,7 +82,14 @@ class Embedding(Layer):
 
 
 class PReLU(Layer):
-    """A leaky ReLU that learns its slopes: one, or one for each channel."""
+    """A leaky ReLU that learns its slopes: one, or one for each channel.
+
+    Args:
+        num_parameters: 1, or the number of channels.
+        init: The first slope.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,

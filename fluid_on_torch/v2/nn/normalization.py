@@ -78,25 +78,64 @@ class _BatchNormBase(_Normalization):
 
 
 class BatchNorm1D(_BatchNormBase):
-    """Normalizes each channel of [N, C] or [N, C, L] over the batch."""
+    """Normalizes each channel of [N, C] or [N, C, L] over the batch.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the old running value that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: Uses the running statistics in training too, and leaves them unchanged.
+    """
 
     _ranks = (2, 3)
 
 
 class BatchNorm2D(_BatchNormBase):
-    """Normalizes each channel of images over the batch."""
+    """Normalizes each channel of images over the batch.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the old running value that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: Uses the running statistics in training too, and leaves them unchanged.
+    """
 
     _ranks = (4,)
 
 
 class BatchNorm3D(_BatchNormBase):
-    """Normalizes each channel of volumes over the batch."""
+    """Normalizes each channel of volumes over the batch.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the old running value that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: Uses the running statistics in training too, and leaves them unchanged.
+    """
 
     _ranks = (5,)
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalization at any rank. It trains on the statistics of the batches of all processes."""
+    """Batch normalization at any rank. It trains on the statistics of the batches of all processes.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the old running value that each step keeps.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -129,7 +168,13 @@ class SyncBatchNorm(_BatchNormBase):
 
 
 class LayerNorm(_Normalization):
-    """Normalizes over the last axes, which have the sizes `normalized_shape`."""
+    """Normalizes over the last axes, which have the sizes `normalized_shape`.
+
+    Args:
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+    """
 
     def __init__(
         self,
@@ -149,7 +194,16 @@ class LayerNorm(_Normalization):
 
 
 class GroupNorm(_Normalization):
-    """Normalizes each group of channels of each sample."""
+    """Normalizes each group of channels of each sample.
+
+    Args:
+        num_groups: The number of groups. It must divide the number of channels.
+        num_channels: The number of input channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -196,18 +250,45 @@ class _InstanceNormBase(_Normalization):
 
 
 class InstanceNorm1D(_InstanceNormBase):
-    """Normalizes each channel of each signal."""
+    """Normalizes each channel of each signal.
+
+    Args:
+        num_features: The number of channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        momentum: The share of the old running value that each step keeps.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _ranks = (2, 3)
 
 
 class InstanceNorm2D(_InstanceNormBase):
-    """Normalizes each channel of each image."""
+    """Normalizes each channel of each image.
+
+    Args:
+        num_features: The number of channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        momentum: The share of the old running value that each step keeps.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _ranks = (4,)
 
 
 class InstanceNorm3D(_InstanceNormBase):
-    """Normalizes each channel of each volume."""
+    """Normalizes each channel of each volume.
+
+    Args:
+        num_features: The number of channels.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        momentum: The share of the old running value that each step keeps.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr.
+        data_format: The order of the axes: channels first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _ranks = (5,)

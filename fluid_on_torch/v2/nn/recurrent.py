@@ -80,7 +80,12 @@ class _Cell(RNNCellBase):
 
 
 class SimpleRNNCell(_Cell):
-    """h = activation(W x + U h + biases)."""
+    """h = activation(W x + U h + biases).
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+    """
 
     def __init__(self, input_size: int, hidden_size: int, activation: str = "tanh", *attrs: Any, **named: Any) -> None:
         check_choice("SimpleRNNCell", "activation", activation, ("tanh", "relu"))
@@ -94,7 +99,14 @@ class SimpleRNNCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """The gates are in the order input, forget, candidate, output, and the states are (h, c)."""
+    """The gates are in the order input, forget, candidate, output, and the states are (h, c).
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+        weight_ih_attr: The ParamAttr of the input weights. The other three are for the state's weights and the two
+            biases.
+    """
 
     _gates = 4
 
@@ -112,7 +124,14 @@ class LSTMCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """The gates are in the order reset, update, candidate. The reset applies after the product with h."""
+    """The gates are in the order reset, update, candidate. The reset applies after the product with h.
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+        weight_ih_attr: The ParamAttr of the input weights. The other three are for the state's weights and the two
+            biases.
+    """
 
     _gates = 3
 
@@ -125,7 +144,12 @@ class GRUCell(_Cell):
 
 
 class RNN(Layer):
-    """Runs a cell over [batch, steps, ...]. Past its `sequence_length`, a sequence keeps its states."""
+    """Runs a cell over [batch, steps, ...]. Past its `sequence_length`, a sequence keeps its states.
+
+    Args:
+        is_reverse: Runs from each sequence's end to its start.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+    """
 
     def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
         super().__init__()
@@ -157,7 +181,11 @@ def _where_alive(alive: Value, new: Any, old: Any) -> Any:
 
 
 class BiRNN(Layer):
-    """Runs one cell forwards and another backwards, and joins their outputs."""
+    """Runs one cell forwards and another backwards, and joins their outputs.
+
+    Args:
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+    """
 
     def __init__(self, cell_fw: Any, cell_bw: Any, time_major: bool = False) -> None:
         super().__init__()
@@ -270,19 +298,56 @@ class _Gated(RNNBase):
 
 
 class LSTM(_Gated):
-    """A stack of LSTMs. It returns the top one's outputs, and (h, c)."""
+    """A stack of LSTMs. It returns the top one's outputs, and (h, c).
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+        num_layers: How many layers are stacked.
+        direction: "forward", or "bidirect" to run both ways and join the outputs.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+        dropout: The dropout between layers.
+        weight_ih_attr: The ParamAttr of the input weights. The other three are for the state's weights and the two
+            biases.
+
+    Example:
+        >>> fluid.enable_dygraph()
+        >>> outputs, (h, c) = paddle.nn.LSTM(4, 6, num_layers=2)(paddle.zeros([5, 7, 4]))
+        >>> outputs.shape, h.shape
+        ([5, 7, 6], [2, 5, 6])
+    """
 
     _mode = "LSTM"
 
 
 class GRU(_Gated):
-    """A stack of GRUs. It returns the top one's outputs, and h."""
+    """A stack of GRUs. It returns the top one's outputs, and h.
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+        num_layers: How many layers are stacked.
+        direction: "forward", or "bidirect" to run both ways and join the outputs.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+        dropout: The dropout between layers.
+        weight_ih_attr: The ParamAttr of the input weights. The other three are for the state's weights and the two
+            biases.
+    """
 
     _mode = "GRU"
 
 
 class SimpleRNN(_Gated):
-    """A stack of plain recurrent layers, with "tanh" or "relu"."""
+    """A stack of plain recurrent layers, with "tanh" or "relu".
+
+    Args:
+        input_size: The width of each step of the input.
+        hidden_size: The width of the state.
+        num_layers: How many layers are stacked.
+        direction: "forward", or "bidirect" to run both ways and join the outputs.
+        time_major: Whether the inputs are [steps, batch, ...], and not [batch, steps, ...].
+        dropout: The dropout between layers.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,18 @@ _Dropout = vars(activation_pool_loss)["Dropout"]
 
 
 class MultiHeadAttention(Layer):
-    """softmax(q kᵀ / √head_dim + mask) v for each head. A mask of bools or integers is true where a query may look."""
+    """softmax(q kᵀ / √head_dim + mask) v for each head. A mask of bools or integers is true where a query may look.
+
+    Args:
+        embed_dim: The width of the queries and of the result, [batch, length, embed_dim].
+        num_heads: The number of heads. It must divide the width.
+        dropout: The dropout on the attention weights.
+        kdim: The width of the keys, by default `embed_dim`.
+        vdim: The width of the values, by default `embed_dim`.
+        need_weights: Returns the attention weights too.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
+    """
 
     Cache = collections.namedtuple("Cache", ["k", "v"])
     """The keys and values of earlier steps, which each call extends."""
@@ -89,6 +100,17 @@ class TransformerEncoderLayer(Layer):
     """Self-attention and then two linear layers, each with a residual and a LayerNorm.
 
     An attr may be a pair: for the attention, and for the linear layers.
+
+    Args:
+        d_model: The width of the model.
+        nhead: The number of heads. It must divide `d_model`.
+        dim_feedforward: The width between the two linear layers.
+        dropout: The dropout on each sublayer's output.
+        attn_dropout: The dropout on the attention weights, by default `dropout`.
+        act_dropout: The dropout after the activation, by default `dropout`.
+        normalize_before: Normalizes each sublayer's input, and not the sum after it.
+        weight_attr: The weight's ParamAttr, or just its name or its initializer.
+        bias_attr: The bias's ParamAttr. False leaves the bias out.
     """
 
     def __init__(
@@ -147,7 +169,11 @@ class TransformerEncoderLayer(Layer):
 
 
 class TransformerEncoder(Layer):
-    """`encoder_layer`, then new layers with its arguments, and then `norm`."""
+    """`encoder_layer`, then new layers with its arguments, and then `norm`.
+
+    Args:
+        num_layers: How many layers are stacked.
+    """
 
     def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__()

@@ -25,7 +25,15 @@ def _check_ranges(owner: object, **values: Any) -> None:
 
 
 class SGD(fluid.SGDOptimizer, Optimizer):
-    """param -= rate * grad."""
+    """param -= rate * grad.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+    """
 
     def __init__(
         self,
@@ -40,7 +48,19 @@ class SGD(fluid.SGDOptimizer, Optimizer):
 
 
 class Momentum(fluid.MomentumOptimizer, Optimizer):
-    """Momentum on grad * rescale_grad. L2 decay is part of the op, so it is not rescaled."""
+    """Momentum on grad * rescale_grad. L2 decay is part of the op, so it is not rescaled.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        momentum: The share of the last step that the next one keeps.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        use_nesterov: Steps along grad + momentum · velocity.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+        rescale_grad: A factor for the gradient.
+        use_multi_tensor: A speed hint, with no effect.
+    """
 
     _group_settings = ("momentum", "use_nesterov", "rescale_grad")
 
@@ -76,7 +96,20 @@ class Momentum(fluid.MomentumOptimizer, Optimizer):
 
 
 class Adam(fluid.AdamOptimizer, Optimizer):
-    """Adam, with epsilon added after the bias correction in every dialect."""
+    """Adam, with epsilon added after the bias correction in every dialect.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        lazy_mode: Updates only the rows that a sparse gradient has.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+        use_multi_tensor: A speed hint, with no effect.
+    """
 
     _group_settings: tuple[str, ...] = ("beta1", "beta2", "epsilon", "lazy_mode")
 
@@ -103,7 +136,19 @@ class Adam(fluid.AdamOptimizer, Optimizer):
 
 
 class AdamW(Adam):
-    """Adam after param *= 1 - rate * weight_decay, for the parameters whose names `apply_decay_param_fun` accepts."""
+    """Adam after param *= 1 - rate * weight_decay, for the parameters whose names `apply_decay_param_fun` accepts.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        lr_ratio: Gets a parameter, and gives the factor for its rate.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        lazy_mode: Updates only the rows that a sparse gradient has.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+    """
 
     type = "adamw"
     _group_settings = (*Adam._group_settings, "weight_decay")
@@ -138,7 +183,17 @@ class AdamW(Adam):
 
 
 class Adamax(fluid.AdamaxOptimizer, Optimizer):
-    """Adam, with a decaying maximum of the gradient's size for its root mean square."""
+    """Adam, with a decaying maximum of the gradient's size for its root mean square.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     _group_settings = ("beta1", "beta2", "epsilon")
 
@@ -159,7 +214,20 @@ class Adamax(fluid.AdamaxOptimizer, Optimizer):
 
 
 class Lamb(fluid.LambOptimizer, Optimizer):
-    """Adam's step plus weight decay, scaled for each parameter to its own norm."""
+    """Adam's step plus weight decay, scaled for each parameter to its own norm.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        lamb_weight_decay: The share of the parameter that is added to Adam's step.
+        beta1: The decay of the gradient's moving mean.
+        beta2: The decay of the moving mean of its square.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        exclude_from_weight_decay_fn: Gets a parameter, and says whether it gets no decay.
+        multi_precision: Keeps a float32 master copy of each 16-bit parameter.
+        always_adapt: Scales the step to the parameter's norm even where there is no decay.
+    """
 
     _group_settings = ("beta1", "beta2", "epsilon", "lamb_weight_decay", "exclude_from_weight_decay_fn")
 
@@ -191,7 +259,16 @@ class Lamb(fluid.LambOptimizer, Optimizer):
 
 
 class Adagrad(fluid.AdagradOptimizer, Optimizer):
-    """Divides the step by the root of the sum of squared gradients."""
+    """Divides the step by the root of the sum of squared gradients.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+        initial_accumulator_value: Where the sum of squared gradients starts.
+    """
 
     _group_settings = ("epsilon",)
 
@@ -209,7 +286,16 @@ class Adagrad(fluid.AdagradOptimizer, Optimizer):
 
 
 class Adadelta(fluid.AdadeltaOptimizer, Optimizer):
-    """Scales the gradient by recent steps over recent gradients."""
+    """Scales the gradient by recent steps over recent gradients.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        rho: The decay of the moving averages.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     _group_settings = ("epsilon", "rho")
 
@@ -227,7 +313,17 @@ class Adadelta(fluid.AdadeltaOptimizer, Optimizer):
 
 
 class RMSProp(fluid.RMSPropOptimizer, Optimizer):
-    """Divides the step by the recent root mean square of the gradient, or by its deviation if `centered`."""
+    """Divides the step by the recent root mean square of the gradient, or by its deviation if `centered`.
+
+    Args:
+        learning_rate: The rate: a number, a tensor or a schedule.
+        rho: The decay of the moving averages.
+        epsilon: A small number that keeps a division or a logarithm finite.
+        momentum: The share of the last step that the next one keeps.
+        parameters: The parameters to update, or dicts of groups with settings of their own. Dygraph mode needs it.
+        weight_decay: An L2 coefficient or a regularizer, for the parameters that have none of their own.
+        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
+    """
 
     _group_settings = ("rho", "epsilon", "momentum", "centered")
 

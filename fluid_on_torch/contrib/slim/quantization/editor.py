@@ -111,7 +111,7 @@ class Editor:
     def replace_inputs(
         self, chosen: Callable[[Operator], Sequence[str]], replace: Callable[[Operator, Variable], Variable]
     ) -> None:
-        """Give each op a stand-in for its `chosen` inputs, made by `replace` before a value's first reader."""
+        """Give each op a replacement for its `chosen` inputs, made by `replace` before a value's first reader."""
         stand_ins: dict[str, str] = {}
         for op in list(self.block.ops):
             self.anchor = op

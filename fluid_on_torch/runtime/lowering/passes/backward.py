@@ -1,6 +1,6 @@
-"""Fusing grad ops: each unedited stretch of them becomes one call of autograd, with no forward step run again.
+"""Fusing grad ops: each unedited segment of them becomes one call of autograd, with no forward step run again.
 
-A grad op is unedited if it names the very values that its forward step took. The forward steps of a stretch then run
+A grad op is unedited if it names the very values that its forward step took. The forward steps of a segment then run
 under autograd. An edge between two of them stays connected only where the Program passes that gradient straight on,
 through `sum` ops at most. Every other edge is cut, and its gradient is handed over as a value. So the fused call
 computes what the grad ops would have, however a script or a pass has rewired them.
@@ -50,12 +50,12 @@ class _Fusion:
 
     def begin(self) -> None:
         self.edges: dict[Node, Edge] = {}
-        """The open stretch: each partial gradient that it gives, and the edge that it is for."""
+        """The open segment: each partial gradient that it gives, and the edge that it is for."""
         self.totals: dict[Node, Node] = {}
         """Gradients that pass along connected edges, each with the forward value that it belongs to."""
         self.seeds: list[tuple[Node, Node]] = []
         self.waiting: dict[Step, None] = {}
-        """Other steps that read the stretch's results, and so come after it."""
+        """Other steps that read the segment's results, and so come after it."""
         self.late: set[Node] = set()
 
     def is_fusable(self, step: Step) -> bool:
@@ -79,7 +79,7 @@ class _Fusion:
         return [term for part in step.inputs["X"] for term in self.terms(part, sums)]
 
     def join(self, step: Step, forward: Step) -> bool:
-        """Add a gradient step to the open stretch, unless something that it reads is not ready until after it."""
+        """Add a gradient step to the open segment, unless something that it reads is not ready until after it."""
         sums: list[Step] = []
         arriving = [(value, total, self.terms(total, sums)) for value, total in _cotangents(step, forward)]
         inner = [(value, term) for value, _, terms in arriving for term in terms if term in self.late]
@@ -104,7 +104,7 @@ class _Fusion:
         return True
 
     def gradients_of_leaves(self) -> Iterator[tuple[Node, list[Edge]]]:
-        """Each gradient that leaves the stretch, with its edges. Autograd adds dense ones up itself."""
+        """Each gradient that leaves the segment, with its edges. Autograd adds dense ones up itself."""
         for step in list(self.waiting):
             parts = step.inputs["X"] if step.type == "sum" and step not in self.differentiated else []
             if parts and all(part in self.edges and self.reads[part] == 1 and not is_sparse(part) for part in parts):

@@ -18,7 +18,7 @@ class Chains:
     def __init__(self, steps: list[Step]) -> None:
         self.reads = count_reads(steps)
         self.span: dict[Step, int] = {}
-        """Which stretch between two effects each step lies in. Nothing may move out of its own."""
+        """Which segment between two effects each step lies in. Nothing may move out of its own."""
         span = 0
         for step in steps:
             span += step.effect
