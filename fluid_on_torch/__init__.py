@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from fluid_on_torch.compat.process.installation import install
+    from fluid_on_torch.core.departures import PaddleDifferenceWarning
     from fluid_on_torch.port import export, from_torch, load_module, to_torch
 
     def __getattr__(name: str) -> Any: ...
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _OWN_NAMES = {
+    "PaddleDifferenceWarning": "core.departures",
     "install": "compat.process.installation",
     "export": "port",
     "from_torch": "port",
