@@ -60,7 +60,7 @@ class _FluidPackage(ModuleType):
         if not is_special and PathFinder.find_spec(name, self.__path__):
             return importlib.import_module(path)
         legacy = None if is_special else _legacy_module(self.__name__)
-        if new_path(path) and not hasattr(legacy, name):
+        if new_path(path) and name not in dir(legacy):
             return importlib.import_module(path)
         if legacy is None:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")

@@ -150,7 +150,7 @@ def test_workers_draw_different_numbers():
         (lambda: paddle.optimizer.SGD(parameters=[{"params": [], "lr": 1.0}]), ValueError, "got lr"),
         (lambda: paddle.save(paddle.nn.ReLU(), io.BytesIO()), ValueError, "state_dict"),
         (lambda: paddle.set_device("xpu"), ValueError, "xpu"),
-        (lambda: paddle.Model, AttributeError, "outside what fluid_on_torch covers"),
+        (lambda: paddle.warp, AttributeError, "outside what fluid_on_torch covers"),
     ],
 )
 def test_errors_name_their_cause(action, error, message):

@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from fluid_on_torch.compat.analysis.uses import Use
-from fluid_on_torch.compat.importer.facade import facade
-from fluid_on_torch.compat.importer.table import table
+from fluid_on_torch.compat.importer.facade import exists, facade
+from fluid_on_torch.compat.importer.placeholders import is_placeholder
 
 Problem = tuple[str, str, str]
 
@@ -22,6 +22,9 @@ def name_problem(use: Use) -> Problem | None:
     """A name under `paddle` that we lack, or a call that its signature would refuse."""
     parts = use.name.split(".")
     known, value = _resolve(use.name)
+    if is_placeholder(value) and not isinstance(value, ModuleType):
+        name = ".".join(parts[:known])
+        return None if use.is_import else ("unsupported", name, f"{name} is not supported")
     if known == len(parts):
         return _call_problem(use.name, value, use.call) if use.call else None
     if known < use.inherited or not isinstance(value, (ModuleType, type)):
@@ -36,7 +39,7 @@ def name_problem(use: Use) -> Problem | None:
 
 def starred_problem(use: Use, stars: list[str]) -> Problem | None:
     """The same for a name that can only have come from `from paddle... import *`."""
-    if not stars or not all(star in table() for star in stars):
+    if not stars or not all(map(exists, stars)):
         return None
     root = use.name.partition(".")[0]
     for star in reversed(stars):
@@ -72,11 +75,13 @@ def _resolve(name: str) -> tuple[int, Any]:
     """How many leading parts of `name` exist, and the value that they give."""
     parts = name.split(".")
     # `from paddle.fluid.data import data` passes through a module that a function hides from attribute access.
-    known = next((count for count in range(len(parts) - 1, 1, -1) if ".".join(parts[:count]) in table()), 1)
+    known = next((count for count in range(len(parts) - 1, 1, -1) if exists(".".join(parts[:count]))), 1)
     value: Any = facade(".".join(parts[:known]))
     while known < len(parts) and isinstance(value, (ModuleType, type)) and hasattr(value, parts[known]):
         value = getattr(value, parts[known])
         known += 1
+        if is_placeholder(value) and not isinstance(value, ModuleType):
+            break
     return known, value
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -9,12 +10,13 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from fluid_on_torch.compat.importer.fallback import MISSING, Fallback
+from fluid_on_torch.compat.importer.placeholders import OUTSIDE
 from fluid_on_torch.compat.importer.table import ITSELF, Row, is_legacy, table
+from fluid_on_torch.core import dialect
 
 PACKAGE = "fluid_on_torch"
-OUTSIDE = f"it is outside what {PACKAGE} covers"
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_MISSING: Any = object()
 
 _names = vars(ModuleType)["__dict__"].__get__
 """What a module holds now, without looking anything up."""
@@ -24,9 +26,26 @@ _facades: dict[str, Facade] = {}
 def facade(path: str) -> Facade:
     """The one module for a legacy path, whether or not the import hook is installed."""
     path = table().canonical(path)
-    if path not in table().rows:
+    if not exists(path):
         raise ModuleNotFoundError(f"No module named {path!r}: {OUTSIDE}")
     return _facades.get(path) or _facades.setdefault(path, Facade(path))
+
+
+def exists(path: str) -> bool:
+    """Whether a legacy module can be imported: it has a row, or the release in force has it."""
+    return path in table() or table().canonical(path) in _fallback().release.modules
+
+
+def _fallback() -> Fallback:
+    """The fallback of the dialect in force. Looking a name up must not fix the dialect."""
+    return _fallback_of(
+        dialect._chosen.name if dialect._chosen else os.environ.get(dialect.ENVIRONMENT_VARIABLE) or "1.8"
+    )
+
+
+@functools.cache
+def _fallback_of(release: str) -> Fallback:
+    return Fallback(release, _look_up, facade)
 
 
 class Facade(ModuleType):
@@ -35,6 +54,7 @@ class Facade(ModuleType):
     Public functions and classes are kept once found. Private names and plain values are the sources' state, so they
     are read afresh each time, and assigning to a plain value (`dataset.common.DATA_HOME`) changes it in its source.
     So does replacing a function of a module that mirrors one file of ours: scripts swap `layers.utils.is_sequence`.
+    What no row gives is left to `fallback`, and shows in neither `dir` nor `vars`.
     """
 
     __slots__ = ("_being_bound", "_overwritten", "_replaced")
@@ -45,19 +65,23 @@ class Facade(ModuleType):
         self._overwritten: dict[str, list[Any]] = {}
         self._replaced: dict[str, Any] = {}
         _names(self).update(__file__=os.path.join(_HOME, "__init__.py"), __path__=[_HOME], __package__=path)
+        if path not in table():
+            _names(self)["__unsupported__"] = True
 
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
         """Scripts look layers up in `vars(fluid.layers)`, so this finds every public name first."""
-        for name in self.__all__:
+        for name in _exported(self.__name__, set()):
             getattr(self, name)
         return _names(self)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return list(dict.fromkeys(_exported(self.__name__, set())))
+            return list(dict.fromkeys([*_exported(self.__name__, set()), *_fallback().release.starred(self.__name__)]))
         value = _look_up(self.__name__, name)
-        if value is _MISSING:
+        if value is MISSING:
+            if not _is_dunder(name) and (value := _fallback().look_up(self.__name__, name)) is not MISSING:
+                return value
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}: {OUTSIDE}", name=name, obj=self)
         if not name.startswith("_") and not _is_state(value):
             _names(self)[name] = value
@@ -88,7 +112,7 @@ class Facade(ModuleType):
 
     def __dir__(self) -> list[str]:
         row = _row(self.__name__)
-        return sorted({*_names(self), *self.__all__, *row.listed, *row.children})
+        return sorted({*_names(self), *_exported(self.__name__, set()), *row.listed, *row.children})
 
     def _mirrored(self) -> ModuleType | None:
         """The file of ours that is this whole module, if there is one."""
@@ -111,13 +135,13 @@ def _is_state(value: Any) -> bool:
 
 def _row(path: str) -> Row:
     path = table().canonical(path)
-    if path not in table().rows:
-        raise ImportError(f"the table of legacy modules uses {path!r} as a source, but has no row for it")
-    return table().rows[path]
+    return table().rows.get(path) or Row()
 
 
 def _source(name: str) -> ModuleType:
     if is_legacy(name):
+        if name not in table():
+            raise ImportError(f"the table of legacy modules uses {name!r} as a source, but has no row for it")
         return facade(name)
     try:
         module = importlib.import_module(f"{PACKAGE}.{name}")
@@ -133,18 +157,18 @@ def _own(module: ModuleType, name: str) -> Any:
     try:
         return ModuleType.__getattribute__(module, name)
     except AttributeError:
-        return _MISSING
+        return MISSING
 
 
 def _offers(module: ModuleType, name: str) -> bool:
     """Whether a whole source gives `name`: it has it, and not merely because it imports it for its own use."""
     value = _own(module, name)
-    if value is _MISSING or isinstance(value, ModuleType) or name == "TYPE_CHECKING":
+    if value is MISSING or isinstance(value, ModuleType) or name == "TYPE_CHECKING":
         return False
     origin = getattr(value, "__module__", None) or PACKAGE
     if not isinstance(origin, str) or origin.startswith(PACKAGE) or name in vars(module).get("__all__", ()):
         return True
-    return getattr(sys.modules.get(origin), name, _MISSING) is not value
+    return getattr(sys.modules.get(origin), name, MISSING) is not value
 
 
 def _may_have(path: str, name: str) -> bool:
@@ -178,7 +202,7 @@ def _home_of(path: str, name: str, seen: set[tuple[str, str]]) -> tuple[ModuleTy
                 return home
             if original in _row(source).children:
                 return facade(f"{source}.{original}"), ITSELF
-        elif _own(module, original) is not _MISSING:
+        elif _own(module, original) is not MISSING:
             return module, original
         raise ImportError(f"the table takes {path}.{name} from {module.__name__}, which has no {original!r}")
     if _is_dunder(name) or (name in row.children and _row(f"{path}.{name}").children):
@@ -198,7 +222,7 @@ def _look_up(path: str, name: str) -> Any:
             return _own(*home)
         if name in _row(asked).children:
             return facade(f"{asked}.{name}")
-    return _MISSING
+    return MISSING
 
 
 def _exported(path: str, seen: set[str]) -> Iterator[str]:

@@ -17,16 +17,17 @@ class PaddleImporter:
     scans = False  # Whether the first `import paddle` chooses the dialect by reading the program.
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        """A spec for a path in the table. Any other path under `paddle` is an error, so no real Paddle is mixed in."""
+        """A spec for a legacy module. Any other path under `paddle` is an error, so no real Paddle is mixed in."""
         if name.partition(".")[0] != "paddle":
             return None
-        from fluid_on_torch.compat.importer.facade import OUTSIDE, facade
+        from fluid_on_torch.compat.importer.facade import exists, facade
+        from fluid_on_torch.compat.importer.placeholders import OUTSIDE
         from fluid_on_torch.compat.importer.table import table
 
         parent, _, child = name.rpartition(".")
         if child == "__main__" and table().canonical(parent) in table().mains:
             return ModuleSpec(name, _MainLoader(), origin=name)  # type: ignore[arg-type]
-        if name not in table():
+        if not exists(name):
             # With `name=` set, `from paddle.fluid import missing` would replace this message by Python's own.
             raise ModuleNotFoundError(f"No module named {name!r}: {OUTSIDE}")
         spec = ModuleSpec(name, self, origin=facade(name).__file__)  # type: ignore[arg-type]

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import gzip
 import importlib
 import pkgutil
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+
+from fluid_on_torch.compat.importer import releases
 
 ITSELF = "."
-PADDLE_NAMES = Path(__file__).with_name("paddle_names.tsv.gz")
-"""A line for each module of each release: its path, the release, and its names. `tests/record_names.py` writes it."""
 
 
 def is_legacy(path: str) -> bool:
@@ -100,9 +98,9 @@ class Table:
     @functools.cached_property
     def _recorded(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for line in gzip.decompress(PADDLE_NAMES.read_bytes()).decode().splitlines():
-            path, _, names = line.split("\t")
-            found.setdefault(self.canonical(path), []).append(names)
+        for line in releases.lines():
+            if line.how == "imported":
+                found.setdefault(self.canonical(line.path), []).append(line.names)
         return found
 
     def __contains__(self, path: str) -> bool:
