@@ -58,9 +58,7 @@ def _is_input(value):
 
 
 def load_fluid(api):
-    if api == "1.8":
-        return importlib.import_module("paddle.fluid")
-    return importlib.import_module("paddle.base")
+    return importlib.import_module("paddle.base" if api == "2.6" else "paddle.fluid")
 
 
 class Scenario:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import fluid_on_torch
-from fluid_on_torch.core import departures, dialect
+from fluid_on_torch.core import departures, dialect, seeding
 from fluid_on_torch.core.scope import Scope, scope_guard
 from fluid_on_torch.framework import Program, mode, program_guard, unique_name
 
@@ -23,7 +23,8 @@ def use_dialect(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def fresh_state():
+def fresh_state(monkeypatch):
+    monkeypatch.setattr(seeding, "default_generator", seeding.Generator())
     torch.manual_seed(0)
     departures.met.clear()
     with mode.guard(False, shared=True), program_guard(Program(), Program()), unique_name.guard(), scope_guard(Scope()):

@@ -1,6 +1,6 @@
 """Record the cases of some families on real Paddle: `PADDLE_PYTHON tests/record.py FAMILY...`.
 
-Paddle 1.8.5 records the cases for 1.8, and 2.6.2 those for 2.6.
+Each release records the cases that name it. `record_2_3.py` runs the others on 2.3.2 too.
 """
 
 import sys
@@ -9,7 +9,7 @@ import casebook
 import paddle
 
 if __name__ == "__main__":
-    api = "1.8" if paddle.__version__.startswith("1.") else "2.6"
+    api = paddle.__version__[:3]
     if api != "1.8":
         paddle.enable_static()
     failed = False

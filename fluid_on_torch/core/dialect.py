@@ -62,6 +62,8 @@ class Dialect:
     prints_as_tensor = _row(False, True, True)
     """Tensors and dtypes print in Paddle 2's form."""
     eager_name_prefix = _row("generated_var", "generated_tensor", "generated_tensor")
+    has_global_stream = _row(False, True, True)
+    """Random ops draw in turn from the `mt19937_64` that `paddle.seed` starts, and not each from `minstd_rand`."""
 
     # Views and writes in dygraph mode
     shares_memory = _row(False, True, True)

@@ -51,9 +51,9 @@ def is_compiled_with_other_device(device_type: str | None = None) -> bool:
     return False
 
 
-def seed(seed: int) -> torch.Generator:
-    """Seed the generator that ops with no seed of their own draw from. It is torch's, so the draws are not Paddle's."""
-    return torch.manual_seed(int(seed))
+def seed(seed: int) -> seeding.Generator:
+    """Seed the generator that ops with no seed of their own draw from. On a CPU, the draws are then Paddle 2's."""
+    return seeding.default_generator.manual_seed(seed)
 
 
 def _manual_program_seed(seed: int) -> None:

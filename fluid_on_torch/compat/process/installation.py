@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import sys
 
@@ -22,7 +21,7 @@ def install(api: str | None = None, seed: int | None = None, gpu_as: str | None 
 
     Args:
         api: The Paddle release to behave as: "1.8", "2.3" or "2.6". By default `FLUID_ON_TORCH_API`, or else "1.8".
-        seed: Seeds `random`, NumPy, torch and every Program that sets no seed of its own.
+        seed: Seeds `random`, NumPy, torch and Paddle's ops: in 1.8 through each Program, in 2.x as `paddle.seed` does.
         gpu_as: The torch device that stands in for `CUDAPlace`, such as "cpu".
     """
     from fluid_on_torch.compat.process.settings import as_environment
@@ -36,7 +35,7 @@ def install(api: str | None = None, seed: int | None = None, gpu_as: str | None 
     if seed is not None and _prepared:
         _seed_generators()
     if seed is not None and (seeding := sys.modules.get("fluid_on_torch.core.seeding")):
-        importlib.reload(seeding)  # It reads the environment as it is imported.
+        seeding.seed_from_environment()
     prepare_process(scan=False)
 
 

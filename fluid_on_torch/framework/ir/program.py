@@ -41,7 +41,7 @@ class Program:
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
         self.current_block_idx = 0
-        self._seed = seeding.program_seed
+        self._seed = seeding.seed_of_new_program()
         self._op_role: int = OpRole.Forward
         self._op_role_var: list[str] = []
         self._edits = 0

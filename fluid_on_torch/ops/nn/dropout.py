@@ -1,4 +1,4 @@
-"""Dropout. A seeded op replays Paddle's stream from its start, so it draws the same mask on every run."""
+"""Dropout. An op with a seed of its own restarts Paddle's stream, so its mask is the same on every run."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.ops.schema import Ints, Meta, like, op, registry
 from fluid_on_torch.ops.utils import minstd
 
@@ -29,16 +30,25 @@ def _gain(implementation: str, probability: float) -> float:
     return 1 / (1 - probability) if _upscales(implementation, probability) and probability < 1 else 1.0
 
 
+def _from_stream(stream: Any, count: int, probability: float, dtype: torch.dtype) -> Tensor:
+    """Zeros with this probability among ones, from a stream of Paddle 2."""
+    return torch.from_numpy(stream.at_least(count, probability)).view(torch.uint8).to(dtype)
+
+
 @functools.lru_cache(maxsize=8)
 def _seeded_factors(
     seed: int, count: int, probability: float, gain: float, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
     with torch.inference_mode(False):  # The tensor outlives this call, and autograd may meet it later.
+        if stream := seeding.stream(seed, device):
+            return _from_stream(stream, count, probability, dtype).to(device).mul_(gain)
         return (minstd.uniform(seed, count, torch.float32) >= probability).to(device, dtype) * gain
 
 
 def _drawn(x: Tensor, shape: Sequence[int], probability: float) -> Tensor:
-    """Zeros with this probability among ones, from torch's generator."""
+    """Zeros with this probability among ones, from the process's generator."""
+    if probability < 1 and (stream := seeding.stream(0, x.device)):
+        return _from_stream(stream, math.prod(shape), probability, x.dtype).view(shape)
     if not x.is_cpu or not 0.01 <= probability <= 0.99:
         return x.new_empty(shape).bernoulli_(1 - probability)
     # Drawing is most of dropout's cost on a CPU, so each 64-bit draw decides four values, to within 2^-17.
@@ -97,9 +107,11 @@ def dropout(
     `downgrade_in_infer` multiplies by 1 - p at test time; `upscale_in_train` divides by it in training.
     """
     if is_test or dropout_prob == 0:
+        if not is_test and not fix_seed and Seed is None and (stream := seeding.stream(0, X.device)):
+            stream.words(X.numel())  # Paddle draws the mask even so.
         out = X if _upscales(dropout_implementation, dropout_prob) or dropout_prob == 0 else X * (1 - dropout_prob)
         return out, torch.ones_like(X, dtype=torch.uint8) if "Mask" in wanted else None
-    chosen = Seed if Seed is not None else seed if fix_seed else None
+    chosen = Seed if Seed is not None else seed if fix_seed and (seed or not seeding.stream(0, X.device)) else None
     gain = _gain(dropout_implementation, dropout_prob)
     factors = _factors(X, _mask_shape(X.shape, axis), dropout_prob, gain, chosen if dropout_prob < 1 else None)
     return X * factors, factors.bool().to(torch.uint8) if "Mask" in wanted else None

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from fluid_on_torch.core import seeding
+from fluid_on_torch.ops.nn.dropout import dropout as drop
 from fluid_on_torch.ops.schema import Meta, Shape, op
 
 _MODES: dict[str, Any] = {"LSTM": torch.lstm, "GRU": torch.gru, "RNN_TANH": torch.rnn_tanh, "RNN_RELU": torch.rnn_relu}
@@ -37,6 +39,8 @@ def _run(
     expected = [(cells, x.shape[1], weights[1].shape[1])] * (2 if mode == "LSTM" else 1)
     if (given := [tuple(state.shape) for state in states]) != expected:
         raise ValueError(f"Input is [steps, batch, width], so the initial states must be {expected}, got {given}")
+    if layers > 1 and 0 < dropout < 1 and seeding.stream(0, x.device):
+        return _run_with_one_mask(mode, x, states, weights, lengths, layers, dropout, both_ways)
     by_cell = [weights[2 * cell + shift] for cell in range(cells) for shift in (0, 1, 2 * cells, 2 * cells + 1)]
     settings = (by_cell, True, layers, dropout, torch.is_grad_enabled() or dropout > 0, both_ways)
     if lengths is None:
@@ -53,6 +57,29 @@ def _run(
     empty = (lengths == 0).unsqueeze(1)
     last = [torch.where(empty, state, end[:, packed.unsorted_indices]) for state, end in zip(states, last)]
     return out.masked_fill(empty, 0), last
+
+
+def _run_with_one_mask(
+    mode: str,
+    x: Tensor,
+    states: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    lengths: Tensor | None,
+    layers: int,
+    dropout: float,
+    both_ways: bool,
+) -> tuple[Tensor, list[Tensor]]:
+    """`_run` as Paddle 2's CPU kernel draws: one dropout mask serves between all the layers."""
+    directions, biases = 2 if both_ways else 1, len(weights) // 2
+    ones = x.new_ones(*x.shape[:2], directions * weights[1].shape[1])
+    factors, _ = drop(ones, dropout_prob=dropout, dropout_implementation="upscale_in_train")
+    ends = []
+    for first in range(0, layers * directions, directions):
+        own = [weights[shift + 2 * first + index] for shift in (0, biases) for index in range(2 * directions)]
+        starts = [state[first : first + directions] for state in states]
+        x, last = _run(mode, x * factors if first else x, starts, own, lengths, 1, 0.0, both_ways)
+        ends.append(last)
+    return x, [torch.cat(parts) for parts in zip(*ends)]
 
 
 def _output_shape(Input: Meta, hidden_size: int, is_bidirec: bool) -> Shape:

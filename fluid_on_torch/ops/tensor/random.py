@@ -1,14 +1,17 @@
-"""Ops that draw random numbers. With a seed they replay Paddle's stream; with none, torch's generator."""
+"""Ops that draw random numbers. Where a seed applies they replay Paddle's stream, and otherwise they use torch's."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.dtypes import TORCH
+from fluid_on_torch.core.mt19937 import shuffled
 from fluid_on_torch.ops.schema import Ints, Longs, Meta, Ragged, Shape, like, op
 from fluid_on_torch.ops.tensor.creation import SOURCE, batch_like_shape, batch_like_sizes, requested_shape
 from fluid_on_torch.ops.utils import minstd
@@ -24,6 +27,9 @@ def _draws(kind: str, shape: Ints, seed: int, dtype: torch.dtype, device: torch.
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape must be fully known, got {list(shape)}")
     dtype = torch.promote_types(dtype, torch.float32)
+    if stream := seeding.stream(seed, device):
+        values = getattr(stream, kind)(math.prod(shape), np.float64 if dtype is torch.float64 else np.float32)
+        return torch.from_numpy(values).reshape(shape).to(device)
     if seed == 0:
         return (torch.rand if kind == "uniform" else torch.randn)(tuple(shape), dtype=dtype, device=device)
     return getattr(minstd, kind)(seed, math.prod(shape), dtype).reshape(shape).to(device)
@@ -143,26 +149,24 @@ def randint(
     if low >= high:
         raise ValueError(f"low must be less than high, got {low} and {high}")
     shape = tuple(given_integers(shape, ShapeTensor, ShapeTensorList))
+    if stream := seeding.stream(seed, device):
+        return (
+            torch.from_numpy(stream.integers(math.prod(shape), high - low) + low).view(shape).to(device, TORCH[dtype])
+        )
     if seed == 0:
         return torch.randint(low, high, shape, dtype=TORCH[dtype], device=device)
     return (minstd.integers(seed, math.prod(shape), high - low) + low).reshape(shape).to(device, TORCH[dtype])
 
 
-def _shuffled(partners: list[int]) -> list[int]:
-    """0, 1, 2, ... after each in turn has changed places with its partner."""
-    order = list(range(len(partners)))
-    for position, partner in enumerate(partners):
-        order[position], order[partner] = order[partner], order[position]
-    return order
-
-
 @op("randperm", shape=lambda n, dtype: Meta((n,), TORCH[dtype]), **_DRAW)
 def randperm(*, n: int, dtype: int = 3, seed: int = 0, device: torch.device) -> Tensor:
     """The numbers below n, in random order."""
+    if stream := seeding.stream(seed, device):
+        return torch.from_numpy(np.array(stream.permutation(n), np.int64)).to(device, TORCH[dtype])
     if seed == 0:
         return torch.randperm(n, dtype=TORCH[dtype], device=device)
     partners = [0] + [draw % bound for bound, draw in zip(range(2, n + 1), minstd.c_rand(seed))]
-    return torch.tensor(_shuffled(partners[:n]), dtype=TORCH[dtype], device=device)
+    return torch.tensor(shuffled(partners[:n]), dtype=TORCH[dtype], device=device)
 
 
 @op("seed", shape=lambda: Meta((1,), torch.int32), **_DRAW)
@@ -184,7 +188,28 @@ def sampling_id(X: Tensor, *, min: float = 0.0, max: float = 1.0, seed: int = 0)
 @op("bernoulli", shape=like("X"), **_DRAW)
 def bernoulli(X: Tensor) -> Tensor:
     """One with probability X, and otherwise zero."""
-    return torch.bernoulli(X)
+    if not seeding.stream(0, X.device):
+        return torch.bernoulli(X)
+    if not ((X >= 0) & (X <= 1)).all():
+        raise ValueError(f"probabilities must lie in [0, 1], got some from {float(X.min())} to {float(X.max())}")
+    return (_draws("uniform", X.shape, 0, X.dtype, X.device) < X).to(X.dtype)
+
+
+def _classes_in_turn(weights: Tensor, draws: Tensor, replacement: bool) -> Tensor:
+    """Where each row's draws fall in its distribution function. Without replacement, a class then leaves it."""
+    if not ((weights >= 0).all() and (weights.sum(-1) > 0).all()):
+        raise ValueError("the weights must not be negative, and each row needs a positive one")
+    edges = torch.from_numpy(weights.numpy().cumsum(-1))  # torch would add them up in float64.
+    edges = edges / edges[..., -1:]
+    if replacement:
+        return torch.searchsorted(edges, draws)
+    classes, chosen = torch.arange(edges.shape[-1]), []
+    for draw in draws.split(1, -1):
+        edges[..., -1] = 1
+        chosen.append(torch.searchsorted(edges, draw.contiguous()))
+        share = edges.diff(dim=-1, prepend=torch.zeros_like(draw)).gather(-1, chosen[-1])
+        edges = (edges - share * (classes >= chosen[-1])) / (1 - share)
+    return torch.cat(chosen, -1)
 
 
 @op("multinomial", shape=lambda X, num_samples: Meta((*X.shape[:-1], num_samples), torch.int64), **_DRAW)
@@ -192,6 +217,9 @@ def multinomial(X: Tensor, *, num_samples: int = 1, replacement: bool = False) -
     """Classes drawn in proportion to the weights X [..., classes]."""
     if not replacement and (fewest := int(X.count_nonzero(-1).min())) < num_samples:
         raise ValueError(f"{num_samples} samples without replacement need as many positive weights, got {fewest}")
+    if seeding.stream(0, X.device):
+        draws = _draws("uniform", (*X.shape[:-1], num_samples), 0, X.dtype, X.device)
+        return _classes_in_turn(X.detach().to(draws.dtype), draws, replacement)
     return torch.multinomial(X, num_samples, replacement)
 
 
@@ -229,5 +257,5 @@ def shuffle_batch(X: Tensor, Seed: Tensor | None = None, *, startup_seed: int = 
     engine = minstd.Engine(startup_seed if Seed is None else int(Seed), multiplier=16807)
     rows = X.reshape(-1, X.shape[-1])
     partners = [position and engine.below(position + 1) for position in range(len(rows))]
-    places = torch.tensor(_shuffled(partners), dtype=torch.int64, device=X.device)
+    places = torch.tensor(shuffled(partners), dtype=torch.int64, device=X.device)
     return rows[places.argsort()].reshape(X.shape), places, torch.tensor([engine.draw()])

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.port.exporting.naming import Names, call, literal
 from fluid_on_torch.port.exporting.tidying import laid_out
@@ -155,6 +156,8 @@ class Bundle:
             elif name in (defined := _defined_by(statement)):
                 if vars(module)[name] is TORCH:  # Its keys are an enum of ours, and kernels use them as numbers.
                     statement = ast.parse(f"{name} = {literal(TORCH)}").body[0]
+                elif vars(module)[name] is seeding.stream:  # Exported code draws from torch's generator.
+                    statement = ast.parse(f"def {name}(seed, device):\n    return None").body[0]
                 renamed = {own: self._names.exactly(own) for own in defined}
                 self._known |= {(module, own): new for own, new in renamed.items()}
                 self._define(statement, renamed, module, {})

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.tensors import LoDTensor
@@ -93,10 +94,13 @@ def clip_gradient(value: Any, *, bounds: tuple[float, float]) -> Any:
     return value
 
 
-def random_state(*after: Any, device: torch.device) -> Tensor:
+def random_state(*after: Any, device: torch.device) -> Any:
     """The state of the generator. It takes a random op's inputs only so that it stays beside that op."""
-    return torch.get_rng_state() if device.type == "cpu" else torch.cuda.get_rng_state(device)
+    return seeding.default_generator.get_state() if device.type == "cpu" else torch.cuda.get_rng_state(device)
 
 
-def set_random_state(state: Tensor, device: torch.device) -> None:
-    torch.set_rng_state(state) if device.type == "cpu" else torch.cuda.set_rng_state(state, device)
+def set_random_state(state: Any, device: torch.device) -> None:
+    if device.type == "cpu":
+        seeding.default_generator.set_state(state)
+    else:
+        torch.cuda.set_rng_state(state, device)

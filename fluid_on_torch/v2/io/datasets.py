@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from fluid_on_torch.io.loaders.indexed import Dataset
+from fluid_on_torch.ops.tensor.random import randperm
 
 __all__ = [
     "ChainDataset", "ComposeDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset",
@@ -111,4 +112,6 @@ def random_split(dataset: Dataset, lengths: Sequence[Any], generator: Any = None
         lengths = [size + (part < total - sum(sizes)) for part, size in enumerate(sizes)]
     if sum(lengths) != total:
         raise ValueError(f"random_split: the lengths must add up to {total}, got {list(lengths)}")
-    return [Subset(dataset, part.tolist()) for part in torch.randperm(total).split(list(lengths))]
+    return [
+        Subset(dataset, part.tolist()) for part in randperm(n=total, device=torch.device("cpu")).split(list(lengths))
+    ]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.readers.collate import as_tensor
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import VarBase, mode
@@ -146,14 +147,20 @@ class DataLoader(indexed.DataLoader):
     def _work(self, worker_id: int, tasks: Iterator[Any]) -> Iterator[Any]:
         global _worker
         _worker = WorkerInfo(worker_id, self.num_workers, self.dataset, self._seed + worker_id)
-        for seed in (random.seed, np.random.seed, torch.manual_seed):  # Forks would otherwise all draw alike.
-            seed(_worker.seed)
+        random.seed(_worker.seed)  # Forks would otherwise all draw alike.
+        if seeding.has_global_stream():
+            seeding.default_generator.manual_seed(_worker.seed)
+            np.random.seed(np.random.SeedSequence([worker_id, self._seed % 2**32, self._seed >> 32]).generate_state(4))
+        else:
+            torch.manual_seed(_worker.seed)
+            np.random.seed(_worker.seed)
         yield from super()._work(worker_id, iter(()) if self._is_stream else tasks)
         yield from self._streamed() if self._is_stream else ()
 
     def _loaded(self) -> Iterator[Any]:
         if self.num_workers:  # Paddle makes this draw too, so the shuffles that follow are the same.
-            self._seed = int(np.random.randint(0, 2**63 - 1, dtype=np.int64)) % 2**31
+            self._seed = int(np.random.randint(0, 2**63 - 1, dtype=np.int64))
+            self._seed %= 2**63 if seeding.has_global_stream() else 2**31
         if not self._is_stream:
             return super()._loaded()
         workers = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from fluid_on_torch.layers.initializers import (
     calculate_gain,
     set_global_initializer,
 )
+from fluid_on_torch.ops.tensor.random import gaussian_random
 
 __all__ = [
     "Assign", "Bilinear", "Constant", "ConstantInitializer", "Dirac", "Initializer", "KaimingNormal", "KaimingUniform",
@@ -94,8 +96,13 @@ class Orthogonal(Initializer):
         self._gain = gain
 
     def __call__(self, var: Value, block: Block | None = None) -> Any:
-        values = torch.nn.init.orthogonal_(torch.empty(list(var.shape), dtype=torch.float64), self._gain)
-        return NumpyArrayInitializer(values.numpy())(var, block)
+        if len(var.shape) < 2:
+            raise ValueError(f"Orthogonal fills a variable of at least two axes, got the shape {list(var.shape)}")
+        rows, columns = var.shape[0], math.prod(var.shape[1:])
+        tall = [max(rows, columns), min(rows, columns)]
+        q, r = torch.linalg.qr(gaussian_random(shape=tall, dtype=int(var.dtype), device=torch.device("cpu")).double())
+        q = q * r.diagonal().sign() * self._gain
+        return NumpyArrayInitializer((q.T if rows < columns else q).reshape(list(var.shape)).numpy())(var, block)
 
 
 class Dirac(Initializer):
