@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
@@ -10,6 +11,9 @@ from fluid_on_torch.compare.recording import PathLike
 
 if TYPE_CHECKING:
     from fluid_on_torch.compare.comparison import Comparison
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+"""XML 1.0 has no way to write these, and ElementTree passes them on."""
 
 
 def write_junit(result: Comparison, path: PathLike) -> None:
@@ -28,4 +32,5 @@ def write_junit(result: Comparison, path: PathLike) -> None:
             ElementTree.SubElement(case, "failure", message=fault).text = str(result)
     ElementTree.indent(root)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, encoding="unicode"))
+    Path(path).write_text(f"<?xml version='1.0' encoding='utf-8'?>\n{text}", encoding="utf-8")

@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import gzip
 import json
-import math
 import os
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fluid_on_torch.compare import validation
+
 FORMAT = "fluid-on-torch baseline"
 VERSION = 1
 DEFAULT_SEED = 1
+MAX_BYTES = 1 << 30
+"""The largest baseline, uncompressed."""
 _GZIP = b"\x1f\x8b"
 
 PathLike = str | os.PathLike[str]
@@ -59,6 +62,8 @@ class Recording:
         parts = [json.dumps({"format": FORMAT, "version": VERSION, **about})[:-1]]
         parts += [f'"{name}": [\n' + ",\n".join(rows) + "\n]" for name, rows in tables.items()]
         data, path = (",\n".join(parts) + "}\n").encode(), Path(path)
+        if len(data) > MAX_BYTES:
+            raise RecordingError(f"{path} would be over the limit of {MAX_BYTES:,} bytes: record fewer steps")
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{os.getpid()}")
         try:
@@ -70,10 +75,14 @@ class Recording:
     @classmethod
     def load(cls, path: PathLike) -> Recording:
         """Read a baseline."""
-        data = Path(path).read_bytes()
+        is_compressed = _start(path).startswith(_GZIP)
         try:
-            stored = json.loads(gzip.decompress(data) if data.startswith(_GZIP) else data)
-        except (ValueError, EOFError, OSError, zlib.error) as error:
+            with gzip.open(path) if is_compressed else open(path, "rb") as file:
+                if file.seek(MAX_BYTES) and file.read(1):
+                    raise ValueError(f"it is over the limit of {MAX_BYTES:,} bytes")
+                file.seek(0)
+                stored = json.load(file)
+        except (ValueError, EOFError, OSError, RecursionError, zlib.error) as error:
             raise RecordingError(f"{path} is not a baseline, or is damaged: {error}") from None
         if not isinstance(stored, dict) or stored.get("format") != FORMAT:
             raise RecordingError(f"{path} is not a baseline: make one with `fluid-on-torch record`")
@@ -83,33 +92,30 @@ class Recording:
                 "upgrade fluid_on_torch"
             )
         try:
-            recording = cls(**{item.name: stored[item.name] for item in dataclasses.fields(cls)})
-            for detail in recording.details:
-                detail["site"] = stored["sites"][detail["site"]]
-            for summary in [*recording.details, *(value for step in recording.steps for value in step["values"])]:
-                _check(summary)
-        except (LookupError, TypeError, ValueError) as error:
-            raise RecordingError(f"{path} is damaged: {error!r}") from None
+            validation.check_baseline(stored)
+        except ValueError as error:
+            raise RecordingError(f"{path} is damaged: {error}") from None
+        recording = cls(**{item.name: stored[item.name] for item in dataclasses.fields(cls)})
+        for detail in recording.details:
+            detail["site"] = stored["sites"][detail["site"]]
         _require_steps(recording, str(path))
         return recording
 
 
+def _start(path: PathLike) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(64)
+
+
 def is_baseline(path: PathLike) -> bool:
     """Tell a baseline, even a damaged one, from a script."""
-    with open(path, "rb") as file:
-        start = file.read(64)
-    return Path(path).suffix == ".json" or start.startswith(_GZIP) or start.lstrip().startswith(b"{")
+    start = _start(path)
+    text = start.decode(json.detect_encoding(start), "ignore")  # As `json.load` reads it.
+    return Path(path).suffix.lower() == ".json" or start.startswith(_GZIP) or text.lstrip().startswith("{")
 
 
 def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
-
-
-def _check(summary: Summary) -> None:
-    numbers = summary["values"] if "values" in summary else [*summary["sketch"], summary["rms"], summary["peak"]]
-    count = len([float(number) for number in numbers])
-    if "values" in summary and count != math.prod(summary["shape"]):
-        raise ValueError(f"{summary['name']} has {count} values and the shape {summary['shape']}")
 
 
 def _require_steps(recording: Recording, name: str) -> None:

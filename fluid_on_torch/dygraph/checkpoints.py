@@ -8,6 +8,7 @@ from typing import Any
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.names import NAME_TABLE
+from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.framework import VarBase
 from fluid_on_torch.io import pickles
 
@@ -28,11 +29,12 @@ def save_dygraph(state_dict: Mapping[str, Any], model_path: str | os.PathLike[st
     pickles.write(saved, model_path + suffix)
 
 
+@atomic.consistent
 def load_dygraph(model_path: str | os.PathLike[str], keep_name_table: bool = False) -> tuple[Any, Any]:
     """The arrays in `<model_path>.pdparams` and in `<model_path>.pdopt`. Without the latter, the second is None."""
     prefix = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
     paths = prefix + ".pdparams", prefix + ".pdopt"
-    parameters, optimizer = (pickles.read(path) if os.path.exists(path) else None for path in paths)
+    parameters, optimizer = (pickles.read(path) if atomic.locate(path).exists() else None for path in paths)
     if parameters is None and (optimizer is None or dialect.current().load_dygraph_needs_parameters):
         raise RuntimeError(f"load_dygraph: there is no file {paths[0]}")
     if parameters is not None and not keep_name_table:

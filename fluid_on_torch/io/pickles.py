@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import codecs
 import collections
+import dataclasses
 import io
 import math
 import os
 import pickle
 import struct
+from collections.abc import Iterator
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
@@ -18,10 +21,19 @@ from fluid_on_torch.core.serialization import atomic
 _SPLIT_ARRAYS = "UnpackBigParamInfor@@"
 # Python 2 has one type for names and for array data. This decoding suits the first and can be undone for the second.
 _PYTHON_2 = {"encoding": "utf-8", "errors": "surrogateescape"}
+_CHUNK = 1 << 18
+"""Arrays are coded as text in pieces of this many bytes, and larger ones are written without a copy."""
+MAX_DEPTH = 100
+"""How deep a checkpoint's dicts, lists and tuples may be nested."""
 
 
 def _bytes(data: Any) -> Any:
     return data.encode(**_PYTHON_2) if isinstance(data, str) else data
+
+
+def _latin_1(text: Any, _: str) -> bytes:
+    """Protocol 2 has no bytes, and stores them as `_codecs.encode(text, "latin1")`. A long text arrives coded."""
+    return text if isinstance(text, bytes) else str.encode(text, "latin1")
 
 
 def _dtype(code: str, *_: Any) -> np.dtype:
@@ -57,7 +69,7 @@ _ALLOWED: dict[str, Any] = {
     "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
     "numpy.core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, (), "C")[()],
     "numpy.core.numeric._frombuffer": _from_buffer,
-    "_codecs.encode": lambda text, _: str.encode(text, "latin1"),
+    "_codecs.encode": _latin_1,
     "collections.OrderedDict": collections.OrderedDict,
     "builtins.bytes": lambda: b"",
     "builtins.eval": _wrapped_array,
@@ -107,18 +119,81 @@ class _Unpickler(pickle._Unpickler):
     def _bytearray(self) -> None:
         self.stack.append(bytearray(self.read(*struct.unpack("<Q", self.read(8)))))
 
-    dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _build, pickle.BYTEARRAY8[0]: _bytearray}
+    def _text(self) -> None:
+        (size,) = struct.unpack("<I", self.read(4))
+        if size <= _CHUNK or not self.stack or self.stack[-1] is not _latin_1:
+            self.stack.append(str(self.read(size), "utf-8", "surrogatepass"))
+            return
+        data = io.BytesIO()
+        chunks = (self.read(min(_CHUNK, size - start)) for start in range(0, size, _CHUNK))
+        for text in codecs.iterdecode(chunks, "utf-8"):
+            data.write(text.encode("latin1"))
+        self.stack.append(data.getvalue())
+
+    def _python_2_string(self) -> None:
+        data = self.read(*struct.unpack("<I", self.read(4)))
+        is_elements = len(self.stack) == 4 and isinstance(self.stack[2], np.dtype)  # The end of an array's state.
+        self.stack.append(data if is_elements else data.decode(**_PYTHON_2))
+
+    dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {
+        pickle.BUILD[0]: _build,
+        pickle.BYTEARRAY8[0]: _bytearray,
+        pickle.BINUNICODE[0]: _text,
+        pickle.BINSTRING[0]: _python_2_string,
+    }
+
+
+@dataclasses.dataclass
+class _Elements:
+    """An array's memory, to be pickled as bytes."""
+
+    data: np.ndarray
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        return (self.data[start : start + _CHUNK] for start in range(0, len(self.data), _CHUNK))
 
 
 class _Pickler(pickle._Pickler):
-    """Calls NumPy's functions by their 1.x names, which every version knows."""
+    """Calls NumPy's functions by their 1.x names, which every version knows, and writes arrays without copies."""
+
+    proto: int
+    write: Any
+    save: Any
+    _write_large_bytes: Any
+
+    def reducer_override(self, obj: Any) -> Any:
+        is_plain = type(obj) is np.ndarray and obj.dtype.kind in "biufc" and obj.flags.c_contiguous
+        if not is_plain or obj.nbytes <= _CHUNK:
+            return NotImplemented
+        elements = _Elements(obj.reshape(-1).view(np.uint8))
+        return *np.empty(0).__reduce__()[:2], (1, obj.shape, obj.dtype, False, elements)
+
+    def _save_elements(self, elements: _Elements) -> None:
+        size = len(elements.data)
+        if self.proto == 2:  # As UTF-8, each byte from 128 on takes two.
+            size += sum(int(np.count_nonzero(chunk >= 0x80)) for chunk in elements.chunks())
+        if size >= 2**32 and self.proto < 4:
+            raise OverflowError(f"an array of {len(elements.data):,} bytes is too large to pickle: pass protocol=4")
+        if self.proto == 2:
+            self.save(codecs.encode)
+            self.write(pickle.BINUNICODE + struct.pack("<I", size))
+            for chunk in elements.chunks():
+                self.write(str(chunk.data, "latin1").encode())
+            self.save("latin1")
+            self.write(pickle.TUPLE2 + pickle.REDUCE)
+        elif size < 2**32:
+            self._write_large_bytes(pickle.BINBYTES + struct.pack("<I", size), elements.data.data)
+        else:
+            self._write_large_bytes(pickle.BINBYTES8 + struct.pack("<Q", size), elements.data.data)
+
+    dispatch: ClassVar[Any] = pickle._Pickler.dispatch | {_Elements: _save_elements}
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         module = getattr(obj, "__module__", None) or ""
         base: Any = super()
         if module.startswith("numpy._core."):
             reference = f"{module.replace('._core.', '.core.')}\n{obj.__name__}\n"
-            self.write(pickle.GLOBAL + reference.encode())  # type: ignore[attr-defined]
+            self.write(pickle.GLOBAL + reference.encode())
             base.memoize(obj)
         else:
             base.save_global(obj, name)
@@ -132,10 +207,23 @@ def _join_split_arrays(state: Any) -> Any:
     return state
 
 
+def _check_depth(state: Any) -> None:
+    level = [state]
+    for _ in range(MAX_DEPTH + 1):
+        holders = {id(item): item for item in level if isinstance(item, (dict, list, tuple, set, frozenset))}
+        if not holders:
+            return
+        level = [item for each in holders.values() for item in (each.values() if isinstance(each, dict) else each)]
+    raise ValueError(f"it is nested more than {MAX_DEPTH} deep, or holds itself")
+
+
 def load(file: BinaryIO, name: str = "the pickle") -> Any:
     """Read one pickle of arrays and plain data from a seekable file. `name` is for errors."""
     try:
-        return _join_split_arrays(_Unpickler(_Bounded(file), **_PYTHON_2).load())  # type: ignore[arg-type]
+        unpickler: Any = _Unpickler(_Bounded(file), **_PYTHON_2)  # type: ignore[arg-type]
+        _check_depth(state := unpickler.load())
+        unpickler.memo.clear()
+        return _join_split_arrays(state)
     except OSError:
         raise
     except Exception as error:
@@ -146,10 +234,19 @@ def load(file: BinaryIO, name: str = "the pickle") -> Any:
         raise FileError(f"can't load {name}: {cause}") from None
 
 
+@atomic.consistent
 def read(path: atomic.PathLike) -> Any:
     """Read a pickle that Python 2 or 3 wrote, under any NumPy. Anything but arrays and plain data is refused."""
     with atomic.locate(path).open("rb") as file:
         return load(file, os.fspath(path))
+
+
+def unshared(array: np.ndarray, taken: set[int]) -> np.ndarray:
+    """An array of a pickle, copied only if one that was `taken` before has its memory, as tied weights do."""
+    if array.ctypes.data in taken:
+        return array.copy()
+    taken.add(array.ctypes.data)
+    return array
 
 
 def dump(obj: Any, file: BinaryIO, protocol: int = 2) -> None:

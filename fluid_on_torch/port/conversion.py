@@ -55,6 +55,7 @@ def _holds_arrays(value: Any) -> bool:
 
 def _read_pickle(path: Path) -> Weights:
     state, weights = pickles.read(path), Weights({})
+    taken: set[int] = set()
     if isinstance(state, np.ndarray) or not _holds_arrays(state):
         state = {path.stem: state}
 
@@ -63,7 +64,7 @@ def _read_pickle(path: Path) -> Weights:
             if isinstance(value, tuple) and tuple(map(type, value)) == (str, np.ndarray):
                 value = value[1]  # A 2.x Tensor, after its name.
             if isinstance(value, np.ndarray) and _holds_arrays(value):
-                weights.values[f"{prefix}{key}"] = Ragged(from_numpy(np.array(value, order="C")))
+                weights.values[f"{prefix}{key}"] = Ragged(from_numpy(pickles.unshared(value, taken)))
             elif _holds_arrays(value):
                 weights.notes.append(f"the entries of {prefix}{key} are flattened to {prefix}{key}.NAME")
                 take(value, f"{prefix}{key}.")
@@ -98,6 +99,7 @@ def _read_folder(folder: Path) -> Weights:
         if saved.starts_like_a_tensor(files.path(name)):
             weights.values[name] = _read_one(files.path(name))
         else:
+            files.disregard(name)
             weights.notes.append(f"{folder / name} is left out: it is not a saved tensor")
     return weights
 
@@ -126,10 +128,11 @@ def _read_safetensors(path: Path) -> Weights:
         values = {name: Ragged(data, tuple(map(tuple, lods.get(name, ())))) for name, data in tensors.items()}
         program = base64.b64decode(extra["program"]) if extra.get("program") else None
         return Weights(values, program, extra.get("files", []), extra.get("plain", {}))
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise FileError(f"can't load {path}: {error}") from None
 
 
+@atomic.consistent
 def read(path: Path, parameters: Path | None = None) -> Weights:
     """Any checkpoint or model: its ops needn't be implemented here."""
     if path.suffix == SAFETENSORS:
@@ -169,9 +172,12 @@ def _write_safetensors(weights: Weights, path: Path) -> None:
         tensors[name] = data.contiguous()
     if weights.program is not None:
         extra["program"] = base64.b64encode(weights.program).decode()
-    contents = safetensors.torch.save(tensors, {"format": "pt", _METADATA: json.dumps(extra, default=_as_json)})
-    with atomic.replacing(path) as file:
-        file.write(contents)
+    metadata = {"format": "pt", _METADATA: json.dumps(extra, default=_as_json)}
+    with atomic.reserving(path) as staged:
+        try:
+            safetensors.torch.save_file(tensors, staged, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"can't save to {path}: {error}") from None
 
 
 def _write_files(weights: Weights, folder: Path, program_name: str | None, combined_name: str | None) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import NAMES
 from fluid_on_torch.core.errors import FileError, UnsupportedError
+from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.framework import Variable
-from fluid_on_torch.io.files import importing
+from fluid_on_torch.io.files import importing, reach
 from fluid_on_torch.io.files.variables import chosen, get_program_persistable_vars
 from fluid_on_torch.ops.schema import product
 from fluid_on_torch.port import saved
@@ -25,6 +26,7 @@ def _described(variable: Variable) -> dict[str, Any]:
     }
 
 
+@atomic.consistent
 def inspect(path: Path, parameters: Path | None = None) -> dict[str, Any]:
     """A model's inputs, outputs, ops and parameters, with what is unsupported and what is wrong with its weights."""
     files = saved.require_model(path, parameters)
@@ -50,4 +52,5 @@ def inspect(path: Path, parameters: Path | None = None) -> dict[str, Any]:
         "values": sum(max(product(item["shape"]), 0) for item in state),
         "unsupported": unsupported,
         "weights_fault": weights_fault,
+        "reaches": [found._asdict() for found in reach.reaches(program, files.program.parent)],
     }

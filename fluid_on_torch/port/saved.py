@@ -12,7 +12,7 @@ from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Program
 from fluid_on_torch.io import pickles
 from fluid_on_torch.io.files import checkpoints, variables
-from fluid_on_torch.io.files.importing import read_program
+from fluid_on_torch.io.files.importing import program_bytes, read_program
 from fluid_on_torch.io.files.models import MODEL_FILE
 from fluid_on_torch.io.files.variables import Values, chosen, get_program_persistable_vars
 
@@ -27,6 +27,7 @@ class ModelFiles(NamedTuple):
     program: Path
     parameters: Path | None
 
+    @atomic.consistent
     def values(self, program: Program) -> Values:
         """The values of the Program's persistable variables."""
         wanted = chosen(get_program_persistable_vars(program))
@@ -104,7 +105,7 @@ def parse_program(path: Path) -> Program:
     from fluid_on_torch.framework.proto.reading import parse_into
 
     program = Program()
-    program.desc._set_version(parse_into(program, atomic.locate(path).read_bytes(), str(path)))
+    program.desc._set_version(parse_into(program, program_bytes(path), str(path)))
     return program
 
 
@@ -117,6 +118,7 @@ class InferenceModel(NamedTuple):
     values: Values
 
 
+@atomic.consistent
 def read_model(path: PathLike, parameters: PathLike | None = None) -> InferenceModel:
     """Read and check an inference model."""
     files = require_model(path, parameters)

@@ -121,19 +121,20 @@ def load_inference_model(path_prefix: PathLike | None, executor: Any, **kwargs: 
     With `model_filename` or `params_filename`, `path_prefix` is a folder in the 1.x layout; if it is None, they are
     the files' contents.
     """
-    _check_options("load_inference_model", kwargs, "model_filename", "params_filename")
+    _check_options("load_inference_model", kwargs, "model_filename", "params_filename", "allow_outside_files")
+    allowed = bool(kwargs.get("allow_outside_files"))
     model, parameters = kwargs.get("model_filename"), kwargs.get("params_filename")
     if path_prefix is None:
-        return models.load_inference_model(None, executor, model, parameters)
+        return models.load_inference_model(None, executor, model, parameters, allow_outside_files=allowed)
     if model or parameters or (os.path.isdir(path_prefix) and not atomic.locate(f"{path_prefix}.pdmodel").exists()):
         model = _with_suffix(path_prefix, model or models.MODEL_FILE, ".pdmodel")
         parameters = _with_suffix(path_prefix, parameters, ".pdiparams") if parameters else None
-        return models.Model.read(model, parameters).install(executor)
+        return models.Model.read(model, parameters, allow_outside_files=allowed).install(executor)
     folder, stem = _split_prefix(path_prefix)
     if not os.path.isdir(folder):
         raise ValueError(f"can't load a model from {folder}: there is no such folder")
     prefix = os.path.join(folder, stem)
-    return models.Model.read(f"{prefix}.pdmodel", f"{prefix}.pdiparams").install(executor)
+    return models.Model.read(f"{prefix}.pdmodel", f"{prefix}.pdiparams", allow_outside_files=allowed).install(executor)
 
 
 def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: Any) -> None:

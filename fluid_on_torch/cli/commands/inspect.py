@@ -1,6 +1,7 @@
 """Show a saved model's inputs, outputs, ops and parameters, and anything unsupported.
 
-Exits with 1 if the model uses something that is not implemented here, or if its weights can't be read.
+Ops that touch files or reach other processes are listed too. Exits with 1 if the model uses something
+that is not implemented here, touches a file outside its folder, or if its weights can't be read.
 
 examples:
   fluid-on-torch inspect inference_model
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
         output.print_json({"version": 1, **report})
     else:
         _print(report, None if args.all else _SHOWN)
-    return output.FINDING if report["unsupported"] or report["weights_fault"] else output.OK
+    is_refused = any(found["refused"] for found in report["reaches"])
+    return output.FINDING if report["unsupported"] or report["weights_fault"] or is_refused else output.OK
 
 
 def _printable(text: str) -> str:
@@ -67,7 +69,11 @@ def _print(report: dict[str, Any], shown: int | None) -> None:
     output.say(f"{sum(report['ops'].values())} ops, {len(parameters)} parameters{rest}, {report['values']:,} values.")
     if report["weights_fault"]:
         output.say(_printable(report["weights_fault"]), "red")
+    for found in report["reaches"]:
+        output.say(_printable(f"The {found['op']} op {found['what']}."), "red" if found["refused"] else "yellow")
     if unsupported:
         output.say(f"Not supported here: {_printable(', '.join(unsupported))}.", "red")
+    elif any(found["refused"] for found in report["reaches"]):
+        output.say("It is refused when it is loaded, unless the caller allows files outside its folder.", "red")
     else:
         output.say("Every op is supported.", "green")

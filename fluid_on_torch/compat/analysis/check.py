@@ -41,6 +41,10 @@ class Report:
     not_analysed: list[Remark] = field(default_factory=list)
 
 
+def _is_source(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+
+
 def python_files(paths: Iterable[Path]) -> list[Path]:
     """The scripts and notebooks at or under `paths`, leaving out hidden folders and virtual environments."""
     files = []
@@ -51,7 +55,7 @@ def python_files(paths: Iterable[Path]) -> list[Path]:
             files.append(path)
         for folder, subfolders, names in os.walk(path):
             subfolders[:] = sorted(name for name in subfolders if _is_project_folder(Path(folder, name)))
-            files += [Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES) and name[0] != "."]
+            files += [Path(folder, name) for name in sorted(names) if _is_source(name)]
     return files
 
 

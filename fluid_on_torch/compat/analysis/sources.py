@@ -58,7 +58,7 @@ def read_source(path: Path) -> Source:
     source = Source(path)
     try:
         text = _decode(path.read_bytes())
-        cells = _code_cells(text) if path.suffix == ".ipynb" else None
+        cells = _code_cells(text) if path.suffix.lower() == ".ipynb" else None
     except (OSError, ValueError) as error:
         source.unreadable.append(Unreadable(1, getattr(error, "strerror", None) or str(error)))
         return source

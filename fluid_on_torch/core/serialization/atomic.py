@@ -1,97 +1,140 @@
-"""Saves that happen whole or not at all, for one file or for several in a folder.
+"""Saves that happen whole or not at all, and loads that see one save, for one file or for several in a folder.
 
-Files are written to a hidden *stage* inside their folder. Renaming the stage from `.partial` to `.complete` is the
-moment at which the save happens; the files then move to their places. If the process dies among those moves,
+Files are written to a hidden stage inside their folder (see `stages`). Renaming it from `.partial` to `.complete` is
+the moment at which the save happens; the files then move to their places. If the process dies among those moves,
 `Saved` finds the rest in the stage, and the next save to that folder finishes the job.
+
+A `consistent` load checks at its end that its files are still the same ones, and else starts again. That needs no lock,
+so it holds across hosts. The lock on a folder only makes processes take turns, and nobody waits long for it.
 """
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import functools
 import os
-import platform
-import shutil
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, ParamSpec, TypeVar
 
-from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.errors import FileError
+from fluid_on_torch.core.serialization import stages
+from fluid_on_torch.core.serialization.stages import inside as inside
+
+if sys.platform != "win32":
+    import fcntl
 
 PathLike = str | os.PathLike[str]
-_STAGE = ".saving-v1-"
+_Arguments, _Result = ParamSpec("_Arguments"), TypeVar("_Result")
+_LOCK_WAIT, _ATTEMPTS = 10.0, 20
+_LISTING = ""
+
+_seen: contextvars.ContextVar[dict[tuple[Path, str], Any] | None] = contextvars.ContextVar("seen", default=None)
+"""What the running `consistent` load found under each folder and name, or under `_LISTING`."""
 
 
-def inside(name: str) -> str:
-    """`name` as a relative path, which must stay within its folder. Variable names come from untrusted models."""
-    path = os.path.normpath(name)
-    if os.path.isabs(path) or os.path.splitdrive(path)[0] or "\0" in path or path.split(os.sep)[0] in (".", ".."):
-        raise InvalidArgumentError(f"{name!r} can't name a file inside the folder; use one combined file instead")
-    return path
+@contextlib.contextmanager
+def _turn(folder: Path, shared: bool = False) -> Iterator[None]:
+    """Hold the folder's lock, if its file system has locks and it comes free in time."""
+    with contextlib.ExitStack() as held:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                deadline = time.monotonic() + _LOCK_WAIT
+                while time.monotonic() < deadline:
+                    with contextlib.suppress(BlockingIOError):
+                        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                        held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A forked child has the descriptor too.
+                        break
+                    time.sleep(0.002)
+        yield
 
 
-def _stages(folder: Path, suffix: str) -> list[Path]:
-    try:
-        return [folder / name for name in os.listdir(folder) if name.startswith(_STAGE) and name.endswith(suffix)]
-    except OSError:
-        return []
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device can be written to, but not replaced."""
+    return path.exists() and not (path.is_file() or path.is_dir())
 
 
-def _is_pending(staged: Path, target: Path) -> bool:
-    """Whether a staged file is still to be moved: nothing else has written its target since."""
-    try:
-        return staged.is_file() and not (target.exists() and target.stat().st_mtime_ns > staged.stat().st_mtime_ns)
-    except FileNotFoundError:
-        return False
+def _finish_earlier_saves(folder: Path) -> None:
+    for earlier in stages.find(folder, stages.COMPLETE):
+        with contextlib.suppress(FileError):
+            stages.move_into_place(earlier, stages.pending(earlier))
 
 
-def _move_into_place(stage: Path, own: bool) -> None:
-    for staged in [Path(root, name) for root, _, names in os.walk(stage) for name in names]:
-        target = stage.parent / staged.relative_to(stage)
-        if own or _is_pending(staged, target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(FileNotFoundError):  # Another process that saves here may have moved it.
-                os.replace(staged, target)
-    shutil.rmtree(stage, ignore_errors=True)
-
-
-def _is_abandoned(stage: Path) -> bool:
-    host, _, process = stage.stem.removeprefix(_STAGE).rpartition("-")[0].rpartition("-")
-    if os.name != "posix" or host != platform.node() or not process.isdigit():
-        return False
-    try:
-        os.kill(int(process), 0)  # Signal 0 only asks whether the process exists.
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+def _drop_broken_saves(folder: Path) -> None:
+    """A stage that can't be finished keeps its folder from loading, until a whole new save has taken its place."""
+    for earlier in stages.find(folder, stages.COMPLETE):
+        try:
+            stages.pending(earlier)
+        except FileError:
+            stages.discard(earlier)
 
 
 class Stage:
     """The files of one save, before they replace those of `folder`."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / f"{_STAGE}{platform.node()}-{os.getpid()}-{os.urandom(4).hex()}.partial"
+        self.folder, self.path = folder, stages.new(folder)
+        self._names: dict[str, None] = {}
 
     @contextlib.contextmanager
-    def open(self, name: str) -> Iterator[BinaryIO]:
-        """Write the file that will be `name` in the folder."""
-        staged, target = self.path / inside(name), self.folder / name
+    def reserve(self, name: str) -> Iterator[Path]:
+        """The path at which to write the file that will be `name` in the folder."""
+        name = inside(name)
+        target = self.folder / name
         if target.is_dir():
             raise IsADirectoryError(f"can't save to {target}: it is a folder")
         if blocker := next((parent for parent in target.parents if parent.is_file()), None):
             raise NotADirectoryError(f"can't save to {target}: {blocker} is a file")
+        if _is_stream(target):
+            yield target
+            return
+        staged = stages.staged(self.path, name)
         try:
-            staged.parent.mkdir(parents=True, exist_ok=True)
-            with staged.open("wb") as file:
-                yield file
-                file.flush()
+            for path in dict.fromkeys((self.path / name, staged)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            mode = (target if target.exists() else staged).stat().st_mode
+            yield staged
+            with staged.open("rb+") as file:
                 os.fsync(file.fileno())
         except OSError as error:
             if error.errno is None:
                 raise
             raise OSError(error.errno, f"{error.strerror}; nothing was replaced", str(target)) from None
         with contextlib.suppress(OSError):
-            shutil.copymode(target, staged)
+            staged.chmod(mode & 0o7777)
+        self._names[name] = None
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        """Write the file that will be `name` in the folder."""
+        with self.reserve(name) as path, path.open("wb") as file:
+            yield file
+
+    def _files(self, stage: Path) -> dict[str, Path]:
+        return {name: stages.staged(stage, name) for name in self._names}
+
+    def _commit(self) -> None:
+        _finish_earlier_saves(self.folder)
+        if len(self._names) <= 1:  # One rename is atomic by itself.
+            for name, path in self._files(self.path).items():
+                (target := stages.destination(self.path, name)).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(path, target)
+            return
+        stages.write_manifest(self.path, list(self._names))
+        complete = self.path.with_suffix(stages.COMPLETE)
+        try:
+            os.rename(self.path, complete)
+            stages.move_into_place(complete, self._files(complete))
+        except KeyboardInterrupt:
+            if complete.exists():
+                stages.move_into_place(complete, self._files(complete))
+            raise
+        _drop_broken_saves(self.folder)
 
 
 @contextlib.contextmanager
@@ -99,33 +142,39 @@ def saving(folder: PathLike) -> Iterator[Stage]:
     """Replace some files of `folder`, which is created if need be, together. Its other files stay."""
     stage = Stage(Path(folder).absolute())
     stage.folder.mkdir(parents=True, exist_ok=True)
-    for earlier in _stages(stage.folder, ".complete"):
-        _move_into_place(earlier, own=False)
-    for earlier in filter(_is_abandoned, _stages(stage.folder, ".partial")):
-        shutil.rmtree(earlier, ignore_errors=True)
-    complete = stage.path.with_suffix(".complete")
     try:
+        if stages.find(stage.folder, stages.COMPLETE):  # Finishing them first makes room.
+            with _turn(stage.folder):
+                _finish_earlier_saves(stage.folder)
+        if others := stages.find(stage.folder, stages.PARTIAL):
+            stage.path.mkdir()
+            now = stage.path.stat().st_mtime
+            for other in others:
+                if stages.is_abandoned(other, now):
+                    stages.discard(other)
         yield stage
-        if stage.path.exists():
-            os.rename(stage.path, complete)
-            _move_into_place(complete, own=True)
-    except KeyboardInterrupt:
-        _move_into_place(complete, own=True)
-        raise
+        with _turn(stage.folder):
+            stage._commit()
     finally:
-        shutil.rmtree(stage.path, ignore_errors=True)
+        stages.discard(stage.path)
+
+
+@contextlib.contextmanager
+def reserving(path: PathLike) -> Iterator[Path]:
+    """The path at which to write one file, which takes the place of `path` once it is whole."""
+    if _is_stream(Path(path)):
+        yield Path(path)
+    else:
+        target = Path(os.path.realpath(path))
+        with saving(target.parent) as stage, stage.reserve(target.name) as staged:
+            yield staged
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write one file, which takes the place of `path` once it is whole."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not (target.is_file() or target.is_dir()):  # A pipe or a device can't be replaced.
-        with open(path, "wb") as file:
-            yield file
-    else:
-        with saving(target.parent) as stage, stage.open(target.name) as staged:
-            yield staged
+    with reserving(path) as staged, staged.open("wb") as file:
+        yield file
 
 
 class Saved:
@@ -133,20 +182,92 @@ class Saved:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self._stages = _stages(self.folder, ".complete")
+        self._pending: dict[str, Path] = {}
+        for stage in stages.find(self.folder, stages.COMPLETE):
+            self._pending |= stages.pending(stage)
+
+    def _path(self, name: str) -> Path:
+        return self._pending.get(os.path.normpath(name)) or self.folder / name
+
+    def _names(self) -> list[str]:
+        paths = set(map(Path, self._pending))
+        for root, folders, names in os.walk(self.folder):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            paths |= {path.relative_to(self.folder) for name in names if (path := Path(root, name)).is_file()}
+        return sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
+
+    def _state(self, name: str) -> Any:
+        """What changes when a save replaces or moves the file."""
+        if name == _LISTING:
+            return self._names()
+        path = self._path(name)
+        try:
+            status = path.stat()
+        except (OSError, ValueError):
+            return path, None
+        return path, (status.st_ino, status.st_size, status.st_mtime_ns) if path.is_file() else None
+
+    def _note(self, name: str) -> Any:
+        state = self._state(name)
+        if (seen := _seen.get()) is not None:
+            seen.setdefault((self.folder, name), state)
+        return state
 
     def path(self, name: str) -> Path:
         """Where the contents of `name` are, if it exists."""
-        target = self.folder / name
-        return next((stage / name for stage in self._stages if _is_pending(stage / name, target)), target)
+        return self._note(name or os.curdir)[0]
 
     def names(self) -> list[str]:
         """The relative paths of all the files, with forward slashes. Hidden ones are left out."""
-        roots = (self.folder, *self._stages)
-        paths = {path.relative_to(root) for root in roots for path in root.rglob("*") if path.is_file()}
-        return sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
+        return self._note(_LISTING)
+
+    def disregard(self, name: str) -> None:
+        """Say that a file is no part of the running load, so that it may change meanwhile, as a log does."""
+        (_seen.get() or {}).pop((self.folder, name), None)
 
 
 def locate(path: PathLike) -> Path:
     """Where the saved contents of `path` are: itself, unless a save was interrupted."""
     return Saved(Path(path).parent).path(Path(path).name)
+
+
+def _changed(seen: dict[tuple[Path, str], Any]) -> Path | None:
+    """A file that is no longer the one that was read."""
+    saved = functools.cache(Saved)
+    return next((folder / name for (folder, name), was in seen.items() if saved(folder)._state(name) != was), None)
+
+
+def _noting(seen: dict[tuple[Path, str], Any], read: Callable[[], _Result]) -> _Result:
+    token = _seen.set(seen)
+    try:
+        return read()
+    finally:
+        _seen.reset(token)
+
+
+def consistent(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Repeat a function that finds its files through `Saved` or `locate`, until no save has come between its reads."""
+
+    @functools.wraps(read)
+    def repeated(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if _seen.get() is not None:
+            return read(*args, **kwargs)
+        folders: set[Path] = set()
+        for _ in range(_ATTEMPTS):
+            seen: dict[tuple[Path, str], Any] = {}
+            with contextlib.ExitStack() as turns:
+                for folder in sorted(folders):  # From the second attempt on, savers are asked to wait.
+                    turns.enter_context(_turn(folder, shared=True))
+                try:
+                    result = _noting(seen, lambda: read(*args, **kwargs))
+                except Exception:
+                    if (changed := _changed(seen)) is None:
+                        raise
+                else:
+                    if (changed := _changed(seen)) is None:
+                        return result
+                    del result
+            folders = {folder for folder, _ in seen}
+        raise FileError(f"can't load {changed}: another process replaced it during each of {_ATTEMPTS} attempts")
+
+    return repeated

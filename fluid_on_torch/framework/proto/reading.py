@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 _TYPES = list(schema.ATTRIBUTE_FIELDS.items())
 _INTEGERS = (AttrType.INT, AttrType.LONG, AttrType.INTS, AttrType.LONGS)
+MAX_BYTES = 2**31 - 1
+"""Protobuf's own limit for one message."""
+MAX_DEPTH = 100
+"""How deep blocks may lie inside one another."""
 PADDLE_3 = "it is a Paddle 3 JSON program, which is not supported; export it there with FLAGS_enable_pir_api=0"
 
 
@@ -177,6 +181,20 @@ def _parse(data: bytes) -> Any:
     return message
 
 
+def _check_depth(program: Program) -> None:
+    """A block is deeper than its parent and than the block of any op that owns it. Both come before it."""
+    depths = [0] * len(program.blocks)
+    for block in program.blocks:
+        if block.idx:
+            depths[block.idx] = max(depths[block.idx], depths[block.parent_idx] + 1)
+        if depths[block.idx] > MAX_DEPTH:
+            raise FileError(f"its blocks are nested more than {MAX_DEPTH} deep")
+        for value in (value for op in block.ops for value in op._attrs.values()):
+            for owned in value if isinstance(value, list) else [value]:
+                if isinstance(owned, type(block)):
+                    depths[owned.idx] = max(depths[owned.idx], depths[block.idx] + 1)
+
+
 def parse_into(program: Program, data: bytes, name: str = "the Program") -> int:
     """Give `program` the blocks in `data`, and return the version that is stamped there. `name` is for errors."""
     earlier = program.blocks
@@ -190,9 +208,11 @@ def parse_into(program: Program, data: bytes, name: str = "the Program") -> int:
             block.forward_block_idx = described.forward_block_idx if described.forward_block_idx < index else -1
             for variable in described.vars:
                 _read_variable(block, variable)
+        _check_depth(program)  # Before the ops, which look names up through the parents.
         for block, described in zip(program.blocks, message.blocks):
             for op in described.ops:
                 _read_operator(block, op, _dialect_of(message))
+        _check_depth(program)
     except (FileError, UnicodeDecodeError) as error:
         program.blocks = earlier
         raise FileError(f"can't load {name}: {error}") from None

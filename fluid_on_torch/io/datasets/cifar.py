@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import pickle
+import io
 import tarfile
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.io import pickles
 from fluid_on_torch.io.datasets import common
 from fluid_on_torch.io.readers.decorators import Reader
 
@@ -20,6 +22,11 @@ CIFAR100_URL, CIFAR100_MD5 = f"{URL_PREFIX}cifar-100-python.tar.gz", "eb9058c3a3
 _INTENSITIES = (np.arange(256) / 255).astype(np.float32)
 
 
+def _read_batch(archive: tarfile.TarFile, member: tarfile.TarInfo) -> dict[str, Any]:
+    batch = pickles.load(io.BytesIO(common.open_member(archive, member).read()), f"{member.name} in {archive.name!s}")
+    return {key.decode() if isinstance(key, bytes) else key: value for key, value in batch.items()}
+
+
 def reader_creator(filename: str, sub_name: str, cycle: bool = False) -> Reader:
     """A reader of the archive's batches whose names contain `sub_name`; endless with `cycle`."""
 
@@ -29,9 +36,9 @@ def reader_creator(filename: str, sub_name: str, cycle: bool = False) -> Reader:
             for member in archive:
                 if member.isfile() and sub_name in member.name:
                     found = True
-                    content = pickle.load(common.open_member(archive, member), encoding="bytes")
-                    labels = content[b"labels" if b"labels" in content else b"fine_labels"]
-                    for pixels, label in zip(content[b"data"], labels):
+                    content = _read_batch(archive, member)
+                    labels = content["labels" if "labels" in content else "fine_labels"]
+                    for pixels, label in zip(content["data"], labels):
                         yield _INTENSITIES.take(pixels), int(label)
         if not found:
             raise ValueError(f"{filename} holds no batch with {sub_name!r} in its name")

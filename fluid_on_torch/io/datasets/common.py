@@ -132,7 +132,10 @@ def split(
 def cluster_files_reader(
     files_pattern: str, trainer_count: int, trainer_id: int, loader: Callable[..., Any] = pickle.load
 ) -> Reader:
-    """Read every `trainer_count`-th file that `split` wrote, starting with number `trainer_id`."""
+    """Read every `trainer_count`-th file that `split` wrote, starting with number `trainer_id`.
+
+    The default loader is `pickle.load`, which runs any code in a file: read only files that you trust.
+    """
 
     def read() -> Iterator[Any]:
         if not callable(loader):

@@ -34,10 +34,13 @@ def _as_array(value: Ragged) -> np.ndarray:
     return to_numpy(value.data.dense() if isinstance(value.data, SparseRows) else value.data)
 
 
-def _as_value(array: Any, name: str, source: str) -> Ragged:
+def _as_value(array: Any, name: str, source: str, taken: set[int] | None = None) -> Ragged:
+    """A copy of `array`; or, with `taken` as for `pickles.unshared`, the memory of one that was just unpickled."""
     if isinstance(array, tuple) and len(array) == 2 and isinstance(array[0], str):  # A 2.x Tensor, with its name.
         array = array[1]
     try:
+        if taken is not None and isinstance(array, np.ndarray):
+            return Ragged(from_numpy(pickles.unshared(array, taken)))
         return Ragged(from_numpy(np.array(array.numpy() if isinstance(array, VarBase) else array, order="C")))
     except (TypeError, ValueError):
         raise FileError(f"can't load {source}: {name} is a {type(array).__name__}, not an array of numbers") from None
@@ -80,7 +83,8 @@ def _read_pickled(path: str, wanted: list[Variable]) -> Values:
     state = _read_state(path)
     if missing := [variable.name for variable in wanted if variable.name not in state]:
         raise AssertionError(f"{path} has no {', '.join(missing)}")
-    return {v.name: variables.fitted(v, _as_value(state[v.name], v.name, path), path) for v in wanted}
+    taken: set[int] = set()
+    return {v.name: variables.fitted(v, _as_value(state[v.name], v.name, path, taken), path) for v in wanted}
 
 
 def _file_names(folder: PathLike) -> list[str]:
@@ -115,6 +119,17 @@ def _read_unpickled(program: Program, model_path: PathLike, var_list: Iterable[V
     return variables.read_combined(model_path, wanted)
 
 
+@atomic.consistent
+def _read_values(program: Program, model_path: PathLike, executor: Any, var_list: Iterable[Variable] | None) -> Values:
+    prefix = _prefix(model_path)
+    if atomic.locate(prefix + _PARAMETERS).exists():
+        values = _read_pickled(prefix + _PARAMETERS, chosen(filter(is_parameter, program.list_vars())))
+        return values | _read_pickled(prefix + _OPTIMIZER, chosen(filter(is_belong_to_optimizer, program.list_vars())))
+    if executor is None:
+        raise ValueError(f"there is no {prefix}{_PARAMETERS}, and loading the files of save_vars needs an executor")
+    return _read_unpickled(program, model_path, var_list)
+
+
 def load(
     program: Program, model_path: PathLike, executor: Any = None, var_list: Iterable[Variable] | None = None
 ) -> None:
@@ -124,14 +139,7 @@ def load(
     """
     if executor is not None and not hasattr(executor, "run"):
         raise AssertionError(f"executor must be an Executor or None, got {type(executor).__name__}")
-    program, prefix = variables._get_valid_program(program), _prefix(model_path)
-    if atomic.locate(prefix + _PARAMETERS).exists():
-        values = _read_pickled(prefix + _PARAMETERS, chosen(filter(is_parameter, program.list_vars())))
-        values |= _read_pickled(prefix + _OPTIMIZER, chosen(filter(is_belong_to_optimizer, program.list_vars())))
-    elif executor is None:
-        raise ValueError(f"there is no {prefix}{_PARAMETERS}, and loading the files of save_vars needs an executor")
-    else:
-        values = _read_unpickled(program, model_path, var_list)
+    values = _read_values(variables._get_valid_program(program), model_path, executor, var_list and list(var_list))
     present = (getattr(global_scope().value(name), "device", None) for name in values)
     device = next(filter(None, present), None) if executor is None else None
     variables.store(values, device or variables.device_for(executor))
@@ -150,6 +158,11 @@ def _read_unnamed(folder: PathLike) -> Values:
 def load_program_state(model_path: PathLike, var_list: Iterable[Variable] | None = None) -> dict[str, Any]:
     """Saved values as arrays by name, from any of the formats that `load` reads. Only a combined file needs
     `var_list`. Nothing is held to a declared shape, so that a script can adapt the arrays."""
+    return _read_any_state(model_path, var_list and list(var_list))
+
+
+@atomic.consistent
+def _read_any_state(model_path: PathLike, var_list: Iterable[Variable] | None) -> dict[str, Any]:
     prefix = _prefix(model_path)
     if atomic.locate(prefix + _PARAMETERS).exists():
         has_optimizer = atomic.locate(prefix + _OPTIMIZER).exists()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from fluid_on_torch.core.dtypes import VarType
@@ -12,6 +13,7 @@ from fluid_on_torch.core.serialization import atomic
 from fluid_on_torch.core.serialization.atomic import PathLike
 from fluid_on_torch.framework import Operator, Program
 from fluid_on_torch.framework.proto import VARIABLE_ATTRIBUTE, VARIABLES_ATTRIBUTE
+from fluid_on_torch.io.files import reach
 from fluid_on_torch.ops.schema import attributes, registry
 from fluid_on_torch.ops.schema.attributes import AttrType
 
@@ -142,8 +144,18 @@ def _check_ends(program: Program, name: str) -> None:
             raise FileError(f"can't load {name}: its {op_type} ops are damaged")
 
 
-def read_program(source: PathLike | bytes) -> Program:
-    """The Program in a model file, or in its contents."""
+def program_bytes(path: PathLike) -> bytes:
+    """The contents of a model file, unless it is too large to be one."""
+    from fluid_on_torch.framework.proto.reading import MAX_BYTES
+
+    if (saved := atomic.locate(path)).stat().st_size > MAX_BYTES:
+        raise FileError(f"can't load {path}: it is over the limit of {MAX_BYTES:,} bytes for a Program")
+    return saved.read_bytes()
+
+
+@atomic.consistent
+def read_program(source: PathLike | bytes, allow_outside_files: bool = False) -> Program:
+    """The Program in a model file, or in its contents. Its ops may touch only the files in its own folder."""
     from fluid_on_torch.framework.proto.reading import PADDLE_3, parse_into  # Importing protobuf takes a while.
 
     if isinstance(source, bytes):
@@ -152,9 +164,11 @@ def read_program(source: PathLike | bytes) -> Program:
         name, path = os.fspath(source), atomic.locate(source)
         if not path.exists() and (newer := path.with_suffix(".json")).exists():
             raise FileError(f"can't load {newer}: {PADDLE_3}")
-        data = path.read_bytes()
+        data = program_bytes(source)
     program = Program()
     program.desc._set_version(parse_into(program, data, name))
     _check_ends(program, name)
     admit(program, name)
+    if not allow_outside_files:
+        reach.confine(program, None if isinstance(source, bytes) else Path(source).parent, name)
     return program

@@ -134,10 +134,13 @@ class Model(NamedTuple):
     values: Values
 
     @classmethod
-    def read(cls, model: PathLike | bytes, parameters: PathLike | bytes | None = None) -> Model:
+    @atomic.consistent
+    def read(
+        cls, model: PathLike | bytes, parameters: PathLike | bytes | None = None, *, allow_outside_files: bool = False
+    ) -> Model:
         """Read a Program and a combined file, each by path or as bytes. Without `parameters`, each variable has a
         file beside the Program's."""
-        program = read_program(model)
+        program = read_program(model, allow_outside_files)
         wanted = chosen(get_program_persistable_vars(program))
         if parameters is not None:
             return cls(program, variables.read_combined(parameters, wanted))
@@ -159,20 +162,24 @@ def load_inference_model(
     model_filename: Any = None,
     params_filename: Any = None,
     pserver_endpoints: Sequence[str] | None = None,
+    *,
+    allow_outside_files: bool = False,
 ) -> list[Any]:
     """Load a saved model into the global Scope, and return `[program, feed names, output variables]`.
 
-    Without a `dirname`, `model_filename` and `params_filename` are the contents of the two files.
+    Without a `dirname`, `model_filename` and `params_filename` are the contents of the two files. A model whose
+    `save` or `load` ops name files outside its folder is refused, unless `allow_outside_files` is set.
     """
     if dirname is None:
         if not isinstance(model_filename, bytes) or not isinstance(params_filename, bytes):
             raise ValueError("without a dirname, model_filename and params_filename must be the files' bytes")
-        model = Model.read(model_filename, params_filename)
+        model = Model.read(model_filename, params_filename, allow_outside_files=allow_outside_files)
     elif not os.path.isdir(dirname):
         raise ValueError(f"can't load a model from {dirname}: there is no such folder")
     else:
         names = (model_filename or MODEL_FILE, params_filename)
-        model = Model.read(*(os.path.join(dirname, os.path.basename(name)) for name in names if name))
+        paths = [os.path.join(dirname, os.path.basename(name)) for name in names if name]
+        model = Model.read(*paths, allow_outside_files=allow_outside_files)
     for op in model.program.global_block().ops if pserver_endpoints else ():
         if op.has_attr("epmap"):
             op._set_attr("epmap", pserver_endpoints)

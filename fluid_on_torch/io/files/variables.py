@@ -158,6 +158,7 @@ def fitted(variable: Variable, value: Ragged, source: str) -> Ragged:
     return Ragged(data, value.lod)
 
 
+@atomic.consistent
 def read_combined(source: PathLike | bytes, variables: list[Variable]) -> Values:
     """The values of the `chosen` variables, from a combined file or its contents."""
     if not variables:
@@ -166,6 +167,7 @@ def read_combined(source: PathLike | bytes, variables: list[Variable]) -> Values
         return {variable.name: fitted(variable, reader.lod_tensor(), reader.name) for variable in variables}
 
 
+@atomic.consistent
 def read_separate(folder: PathLike, variables: list[Variable]) -> Values:
     """The values of variables, each from the file of its name."""
     saved, values = atomic.Saved(folder), {}

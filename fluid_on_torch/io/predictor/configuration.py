@@ -32,6 +32,7 @@ class NativeConfig:
         self.param_file: Any = ""
         self.use_gpu, self.device, self.fraction_of_gpu_memory = False, 0, -1.0
         self.specify_input_name = False
+        self.allow_outside_files = False
         self._threads: int | None = None
 
     def set_cpu_math_library_num_threads(self, threads: int) -> None:
@@ -100,6 +101,10 @@ class AnalysisConfig:
 
     def to_native_config(self) -> NativeConfig:
         return copy.copy(self._native)
+
+    def allow_outside_files(self, x: bool = True) -> None:
+        """Accept a model whose `save` or `load` ops name files outside its folder. Paddle has no such setting."""
+        self._native.allow_outside_files = x
 
     def set_model(self, model: PathLike, params_file: PathLike | None = None) -> None:
         if params_file is None:

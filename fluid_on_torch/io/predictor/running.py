@@ -25,11 +25,12 @@ from fluid_on_torch.runtime.executor import execute
 
 
 def _read_model(config: NativeConfig) -> Model:
+    allowed = config.allow_outside_files
     if config.model_dir:
-        return Model.read(os.path.join(config.model_dir, MODEL_FILE))
+        return Model.read(os.path.join(config.model_dir, MODEL_FILE), allow_outside_files=allowed)
     if not config.prog_file:
         raise InvalidArgumentError("the configuration names no model: give it a folder, or a Program and parameters")
-    return Model.read(config.prog_file, config.param_file or None)
+    return Model.read(config.prog_file, config.param_file or None, allow_outside_files=allowed)
 
 
 class PaddlePredictor:

@@ -9,4 +9,4 @@ def owns_block() -> None:
 
 for _type in ("while", "conditional_block", "recurrent"):
     open_op(_type, owns_block)
-open_op("listen_and_serv", owns_block, effect=True, grad=False)
+open_op("listen_and_serv", owns_block, effect=True, reaches="peers", grad=False)

@@ -11,8 +11,8 @@ from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.ops.schema import Ints, Long, Meta, Shape, like, op
 from fluid_on_torch.ops.schema.shapes import unchanged
 
-_TOGETHER: dict[str, Any] = {"effect": True, "ignore": ("use_calc_stream", "sync_mode")}
-_LISTS: dict[str, Any] = {"effect": True, "shape": unchanged, "lod": None, "grad": False}
+_TOGETHER: dict[str, Any] = {"effect": True, "reaches": "peers", "ignore": ("use_calc_stream", "sync_mode")}
+_LISTS: dict[str, Any] = {"effect": True, "reaches": "peers", "shape": unchanged, "lod": None, "grad": False}
 REDUCTIONS = ("sum", "prod", "max", "min")
 
 

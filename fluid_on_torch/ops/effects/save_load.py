@@ -48,7 +48,7 @@ def _check_overwrite(file_path: str, overwrite: bool) -> None:
         raise ValueError(f"{file_path} exists, and overwrite is False")
 
 
-@op("save", outputs=(), unused=("kLookupTablePath?",), **_OPTIONS)
+@op("save", outputs=(), unused=("kLookupTablePath?",), reaches="write", **_OPTIONS)
 def save(X: Ragged, *, file_path: str, overwrite: bool = True, save_as_fp16: bool = False) -> None:
     """Write a tensor or sparse rows to a file."""
     _check_overwrite(file_path, overwrite)
@@ -56,7 +56,7 @@ def save(X: Ragged, *, file_path: str, overwrite: bool = True, save_as_fp16: boo
         _write(file, [X], (Tensor, SparseRows), save_as_fp16)
 
 
-@op("save_combine", outputs="Y?", **_OPTIONS)
+@op("save_combine", outputs="Y?", reaches="write", **_OPTIONS)
 def save_combine(
     X: list[Ragged], *, file_path: str, overwrite: bool = True, save_as_fp16: bool = False, save_to_memory: bool = False
 ) -> bytes | None:
@@ -70,7 +70,7 @@ def save_combine(
     return None
 
 
-@op("load", **_OPTIONS)
+@op("load", reaches="read", **_OPTIONS)
 def load(
     *,
     file_path: str,
@@ -92,7 +92,7 @@ def load(
     return _converted(value, load_as_fp16, device)
 
 
-@op("load_combine", **_OPTIONS)
+@op("load_combine", reaches="read", **_OPTIONS)
 def load_combine(
     *,
     file_path: str,

@@ -15,7 +15,8 @@ from fluid_on_torch.ops.ctr.split_merge_ids import split_rows
 from fluid_on_torch.ops.schema import Ints, Long, Longs, Ragged, SparseRows, Strings, op
 from fluid_on_torch.ops.schema.shapes import unchanged
 
-_REMOTE: dict[str, Any] = {"effect": True, "shape": unchanged, "lod": None, "grad": False}
+_EFFECT: dict[str, Any] = {"effect": True, "shape": unchanged, "lod": None, "grad": False}
+_REMOTE = _EFFECT | {"reaches": "peers"}
 GEO_SUFFIX = "@GEO"
 """Marks a geo trainer's copy of a parameter as the servers last gave it."""
 
@@ -209,7 +210,7 @@ def geo_sync(
             copy.index_copy_(0, rows.to(copy.device), values.to(copy.device))
 
 
-@op("lookup_sparse_table", **_REMOTE, may_be_unset=("W",), ignore=("padding_idx",))
+@op("lookup_sparse_table", **_EFFECT, may_be_unset=("W",), ignore=("padding_idx",))
 def lookup_sparse_table(
     W: Any, Ids: Tensor, *, auto_grown_table: bool = True, is_test: bool = False, scope: Any, operator: Any
 ) -> Tensor:

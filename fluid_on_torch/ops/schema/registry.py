@@ -101,6 +101,7 @@ class OpDef:
     only: Mapping[str, Any] = field(default_factory=dict)
     random: bool = False
     effect: bool = False
+    reaches: str = ""
     state: Mapping[str, str] = field(default_factory=dict)
     update_group: Callable[..., None] | None = None
     open_schema: bool = False
@@ -218,6 +219,7 @@ def op(*op_types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -
     only:        attributes that Paddle declares and that we support at one value alone.
     random:      it draws from torch's generator.
     effect:      it runs whether or not anything reads its outputs.
+    reaches:     what it does outside the process: "read" or "write" the file in `file_path`, or talk to "peers".
     """
 
     def decorate(kernel: Kernel) -> Kernel:

@@ -203,7 +203,7 @@ def test_a_kill_at_any_point_leaves_one_whole_save(model, save, load, file):
         assert loaded() == ({name: new[name] for name in old} if renames else old)
         if not killed:
             break
-    assert renames > 1
+    assert renames > (file != FORMATS["combined"][2])
 
 
 def test_the_frozen_layout_of_an_interrupted_save_is_read():
