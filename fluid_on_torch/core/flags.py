@@ -1,7 +1,7 @@
 """Paddle's FLAGS_* settings, read from the environment at start.
 
-`FLAGS_check_nan_inf`, `FLAGS_retain_grad_for_all_tensor` and `FLAGS_selected_gpus` take effect. The others tune
-Paddle's allocators and kernels, never its results, so they are kept and reported but change nothing.
+`check_nan_inf`, `retain_grad_for_all_tensor`, `selected_gpus`, `cudnn_deterministic` and `cudnn_exhaustive_search` take
+effect. The others tune Paddle's allocators and kernels, never its results, so they are kept but change nothing.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from typing import Any
+
+from fluid_on_torch.core import numerics
 
 _DEFAULTS: dict[str, Any] = {
     "check_nan_inf": False,
@@ -64,6 +66,16 @@ def _from_environment(name: str, default: Any) -> Any:
 FLAGS: dict[str, Any] = {f"FLAGS_{key}": _from_environment(f"FLAGS_{key}", value) for key, value in _DEFAULTS.items()}
 
 
+def _apply_cudnn_flags() -> None:
+    numerics.choose_cudnn_algorithms(
+        bool(FLAGS["FLAGS_cudnn_deterministic"]), bool(FLAGS["FLAGS_cudnn_exhaustive_search"])
+    )
+
+
+if FLAGS["FLAGS_cudnn_deterministic"] or FLAGS["FLAGS_cudnn_exhaustive_search"]:
+    _apply_cudnn_flags()
+
+
 def _known(name: str) -> str:
     if name not in FLAGS:
         raise ValueError(f"there is no flag {name!r}")
@@ -75,6 +87,8 @@ def set_flags(flags: dict[str, Any]) -> None:
     if not isinstance(flags, dict):
         raise TypeError(f"set_flags takes a dict, got {type(flags).__name__}")
     FLAGS.update({_known(name): value for name, value in flags.items()})
+    if any(name.startswith("FLAGS_cudnn_") for name in flags):
+        _apply_cudnn_flags()
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from fluid_on_torch.core import flags
+from fluid_on_torch.core.comm import env
 
 GPU_AS_VARIABLE = "FLUID_ON_TORCH_GPU_AS"
 CPU = torch.device("cpu")
@@ -84,9 +85,38 @@ def is_compiled_with_cuda() -> bool:
     return bool(os.environ.get(GPU_AS_VARIABLE)) or torch.cuda.is_available()
 
 
+def has_accelerator() -> bool:
+    """Whether any place stands for something other than the CPU."""
+    return is_compiled_with_cuda() and not os.environ.get(GPU_AS_VARIABLE, "").startswith("cpu")
+
+
+def _stand_in() -> torch.device | None:
+    name = os.environ.get(GPU_AS_VARIABLE)
+    return torch.device(name) if name else None
+
+
 def get_cuda_device_count() -> int:
     """How many CUDAPlaces there are."""
-    return 1 if os.environ.get(GPU_AS_VARIABLE) else torch.cuda.device_count()
+    if (stand_in := _stand_in()) is None:
+        return torch.cuda.device_count()
+    module = getattr(torch, stand_in.type, None)
+    return module.device_count() if stand_in.index is None and module is not None else 1
+
+
+def selected_gpus() -> list[int]:
+    """The GPUs that a launcher has given this process, by FLAGS_selected_gpus or LOCAL_RANK. It may be none."""
+    text = os.environ.get("FLAGS_selected_gpus") or flags.FLAGS["FLAGS_selected_gpus"]  # noqa: SIM112
+    items = env.listed(str(text) or os.environ.get("LOCAL_RANK"))
+    if not all(item.isdigit() for item in items):
+        raise ValueError(f"FLAGS_selected_gpus and LOCAL_RANK must hold GPU numbers, such as 0,1; got {items}")
+    if len(items) == 1 and torch.cuda.device_count() == 1:  # Schedulers such as Slurm show each rank only its own.
+        return [0]
+    return list(map(int, items))
+
+
+def own_gpu() -> int:
+    """The number of this process's GPU, where a script names none."""
+    return next(iter(selected_gpus()), 0)
 
 
 @functools.cache
@@ -99,10 +129,10 @@ def as_place(place: Any) -> Place:
     if isinstance(place, Place):
         return place
     if place is None:
-        return CUDAPlace(0) if is_compiled_with_cuda() else CPUPlace()
+        return CUDAPlace(own_gpu()) if is_compiled_with_cuda() else CPUPlace()
     kind, _, index = str(place).lower().partition(":")
     if kind in ("gpu", "cuda"):
-        return CUDAPlace(int(index or 0))
+        return CUDAPlace(int(index) if index else own_gpu())
     if kind in ("cpu", "gpu_pinned"):
         return CPUPlace() if kind == "cpu" else CUDAPinnedPlace()
     raise TypeError(f"expected a CPUPlace, a CUDAPlace or a name such as 'gpu:0', got {place!r}")
@@ -113,14 +143,27 @@ def device_of(place: Any) -> torch.device:
     place = as_place(place)
     if not place.is_gpu_place():
         return CPU
-    if stand_in := os.environ.get(GPU_AS_VARIABLE):
-        return torch.empty(0, device=stand_in).device
-    if not torch.cuda.is_available():
+    stand_in, count = _stand_in(), get_cuda_device_count()
+    if stand_in is not None and count <= 1:
+        return _as_tensors_name_it(stand_in)
+    if stand_in is None and not torch.cuda.is_available():
         _warn_of_fallback()
         return CPU
-    if place._index >= torch.cuda.device_count():
-        raise ValueError(f"{place} does not exist: this machine has {torch.cuda.device_count()} GPU(s)")
-    return torch.device("cuda", place._index)
+    if place._index >= count:
+        raise ValueError(f"{place} does not exist: this machine has {count} GPU(s)")
+    return torch.device("cuda" if stand_in is None else stand_in.type, place._index)
+
+
+@functools.cache
+def _as_tensors_name_it(device: torch.device) -> torch.device:
+    """A tensor that is made on "mps" says "mps:0", and the two don't compare equal."""
+    return torch.empty(0, device=device).device
+
+
+def make_current(device: torch.device) -> None:
+    """Make `device` the one that NCCL and a bare "cuda" use. Otherwise every rank would also take memory on GPU 0."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
 
 
 def place_of(device: torch.device) -> Place:
@@ -139,10 +182,9 @@ def cpu_places(device_count: int | None = None) -> list[Place]:
 
 
 def cuda_places(device_ids: int | Sequence[int] | None = None) -> list[Place]:
-    """The GPUs given, else those in FLAGS_selected_gpus, else all."""
+    """The GPUs given, else those that a launcher selected, else all."""
     if device_ids is None:
-        selected = os.environ.get("FLAGS_selected_gpus") or flags.FLAGS["FLAGS_selected_gpus"]  # noqa: SIM112
-        device_ids = [int(index) for index in selected.split(",")] if selected else range(get_cuda_device_count() or 1)
+        device_ids = selected_gpus() or range(get_cuda_device_count() or 1)
     return [CUDAPlace(index) for index in ([device_ids] if isinstance(device_ids, int) else device_ids)]
 
 

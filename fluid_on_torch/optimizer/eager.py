@@ -14,6 +14,7 @@ from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.values import describe
 from fluid_on_torch.framework import Value, VarBase
 from fluid_on_torch.ops.schema import attributes, registry
+from fluid_on_torch.ops.schema.placement import placed_update
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,7 +34,7 @@ def update_now(op_type: str, params: list[Any], slots: dict[str, list[Any]], set
             attrs.append((key, value))
     for param in params:
         param._reserve()
-    update: Any = registry.lookup(op_type).update_group
+    update = placed_update(registry.lookup(op_type))
     try:
         # Through `.data`, a graph that was built before the step can still be differentiated after it, as in Paddle.
         update(Param=[param._data.data for param in params], **slots, **_keywords(op_type, tuple(attrs)))

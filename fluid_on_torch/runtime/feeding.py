@@ -14,6 +14,7 @@ from fluid_on_torch.core.dtypes import FROM_TORCH, TORCH, dtype_name, from_numpy
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.names import as_text
 from fluid_on_torch.core.tensors import LoDTensor, LoDTensorArray, SelectedRows, holder_of, lod_fault, value_of
+from fluid_on_torch.core.transfers import is_small, moved
 from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray
 from fluid_on_torch.framework import Operator, Value, VarBase, Variable
 
@@ -75,12 +76,18 @@ def check_feed(variable: Variable, value: Ragged, places: int = 1) -> None:
         raise ValueError(f"the feed {variable.name!r} must have the dtype {expected}, got {got}")
 
 
+def fed_to(value: Ragged, device: torch.device) -> Ragged:
+    """A feed on the device. A small one may be a rate or a loop's bound, so it waits on the host."""
+    data = value.data
+    if isinstance(data, Tensor) and (data.device == device or (data.is_cpu and is_small(data.shape))):
+        return value
+    return moved(value, device)
+
+
 def prepare_feed(data: Any, variable: Variable, device: torch.device) -> Ragged:
     value = as_value(data, variable)
     check_feed(variable, value)
-    if isinstance(value.data, Tensor) and value.data.device != device:
-        return Ragged(value.data.to(device), value.lod)
-    return value
+    return fed_to(value, device)
 
 
 class Feeder:

@@ -18,6 +18,7 @@ from fluid_on_torch.framework.eager.codegen import cut, keyword, listed, write_c
 from fluid_on_torch.framework.eager.tensor import VarBase
 from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.ops.schema.attributes import coerce
+from fluid_on_torch.ops.schema.placement import placed_update
 from fluid_on_torch.ops.schema.registry import OpDef
 
 Outputs = dict[str, Any]
@@ -172,6 +173,6 @@ def _update_in_place(call: Call) -> None:
         for name, (_, kind, default) in definition.attributes.items():
             if (value := attrs.get(name, default)) is not None and value is not registry.REQUIRED:
                 attrs[name] = coerce(value, kind)
-        definition.update_group(**slots, **definition.keywords(attrs))  # type: ignore[misc]
+        placed_update(definition)(**slots, **definition.keywords(attrs))
     except Exception as error:
         raise op_failure(definition.type, error, [], ()) from error

@@ -30,6 +30,7 @@ from fluid_on_torch.framework.eager import aliasing, autograd
 from fluid_on_torch.framework.eager.tensor import VarBase, output, wrap
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.schema.attributes import AttrType, coerce
+from fluid_on_torch.ops.schema.placement import placed
 from fluid_on_torch.ops.schema.registry import REQUIRED, OpDef, Slot
 from fluid_on_torch.ops.utils.conv_geometry import CONVOLUTIONS, channels_last
 
@@ -274,7 +275,8 @@ def write_caller(
     if definition.open_schema or not all(map(str.isidentifier, definition.inputs)):
         raise op_failure(definition.type, NotImplementedError("this op needs a static Program"), [], ())
     asked = tuple(definition.outputs)[:1] if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
-    constants = {"_definition": definition, "_kernel": definition.kernel, "_wanted": frozenset(asked)}
+    kernel = placed(definition, lambda: mode.device)
+    constants = {"_definition": definition, "_kernel": kernel, "_wanted": frozenset(asked)}
     operands = [_operand(definition, slot) for slot in definition.inputs.values()]
     settings = [_setting(definition, name, constants) for name in definition.attributes]
     supplied = {"device": "_mode.device", "wanted": "_wanted", "scope": "None", "operator": "None"}

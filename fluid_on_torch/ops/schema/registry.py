@@ -30,6 +30,14 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 REQUIRED: Any = inspect.Parameter.empty
 SUPPLIED = ("device", "wanted", "scope", "operator")
 GRAD_SUFFIX = "_grad"
+HOST_SLOTS = frozenset(
+    """Shape ShapeTensor ShapeTensorList OutputShape OutSize SizeTensor Axis AxisTensor AxesTensor AxesTensorList
+    StartsTensor StartsTensorList EndsTensor EndsTensorList StridesTensor StridesTensorList StepsTensorList
+    SectionsTensorList Offsets OffsetsTensor ShiftsTensor Paddings ExpandTimes expand_times_tensor RepeatTimes
+    repeat_times_tensor expand_shapes_tensor depth_tensor MaxLenTensor K I Rtol Atol LearningRate Beta1Pow Beta2Pow
+    Beta1Tensor Beta2Tensor EpsilonTensor SkipUpdate""".split()  # noqa: SIM905
+)
+"""Paddle's names for the inputs that stand in for an attribute. In every op they are read as Python numbers."""
 
 
 class Slot(NamedTuple):
@@ -94,6 +102,7 @@ class OpDef:
     sparse_grad: tuple[str, str] | None = None
     unused: tuple[str, ...] = ()
     view_of: tuple[str, ...] = ()
+    host: tuple[str, ...] = ()
     carried: tuple[str, ...] = ()
     may_be_unset: tuple[str, ...] = ()
     untouched: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
@@ -170,6 +179,11 @@ class OpDef:
             if not self.outputs[output].ragged
         }
 
+    @functools.cached_property
+    def host_slots(self) -> frozenset[str]:
+        """The inputs that never move to the op's device. See `placement.py`."""
+        return frozenset(name for name in self.inputs if name in HOST_SLOTS or name in self.host)
+
     def differentiates(self, slot: str) -> bool:
         """Whether gradients flow to the input `slot`."""
         return self.grad if isinstance(self.grad, bool) else slot in self.grad
@@ -206,6 +220,8 @@ def op(*op_types: str, outputs: str | tuple[str, ...] = "Out", **options: Any) -
     unused:      further output slots that only Paddle's own gradient kernels read, such as XShape.
     view_of:     the input slots whose memory an output may share. Where the dialect lists the op in `view_ops`, its
                  eager result is a view of the first. Otherwise the result is copied before a write could show in it.
+    host:        the input slots, besides HOST_SLOTS, of which the kernel reads only the numbers or the shape. They
+                 arrive on whichever device they are, and all the others on the op's.
     shape:       the shape rule. Without one the kernel runs on meta tensors, which is slow.
     lod:         whose LoD the first output shares: a slot, `rows(slot)` or None; or a dict of those by output.
                  By default it is the first input's. An output returned as Ragged has its own.

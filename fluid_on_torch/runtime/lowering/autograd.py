@@ -16,6 +16,10 @@ from fluid_on_torch.runtime.lowering import primitives
 _run_backward = torch.autograd.Variable._execution_engine.run_backward
 
 
+def _alike(output: Tensor, cotangent: Tensor) -> bool:
+    return output.dtype is cotangent.dtype and output.is_cpu is cotangent.is_cpu
+
+
 def _pairs(output: Any, cotangent: Any) -> Iterator[tuple[Tensor, Tensor]]:
     """Each tensor of `output` that autograd knows, with its part of `cotangent`."""
     output, cotangent = (value.data if isinstance(value, Ragged) else value for value in (output, cotangent))
@@ -25,7 +29,7 @@ def _pairs(output: Any, cotangent: Any) -> Iterator[tuple[Tensor, Tensor]]:
         if output.requires_grad:
             if cotangent.shape != output.shape:
                 cotangent = cotangent.reshape(() if cotangent.numel() == 1 else output.shape).expand(output.shape)
-            yield output, cotangent if cotangent.dtype is output.dtype else cotangent.to(output.dtype)
+            yield output, cotangent if _alike(output, cotangent) else cotangent.to(output)
     elif isinstance(output, (list, tuple)) and cotangent is not None:
         for item, part in zip(output, cotangent):
             yield from _pairs(item, part)
@@ -48,7 +52,7 @@ def _is_plain(output: Any, cotangent: Any, inputs: Sequence[Any]) -> bool:
     for value in inputs:
         if type(value) is not Tensor or not value.requires_grad:
             return False
-    return output.requires_grad and output.dtype is cotangent.dtype and output.is_same_size(cotangent)
+    return output.requires_grad and _alike(output, cotangent) and output.is_same_size(cotangent)
 
 
 def backpropagate(

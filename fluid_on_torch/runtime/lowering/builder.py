@@ -11,12 +11,13 @@ import torch
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import UnsupportedError, format_origin, op_failure
 from fluid_on_torch.core.names import EMPTY, GRAD
+from fluid_on_torch.core.places import has_accelerator
 from fluid_on_torch.core.values import NOTHING, Ragged
 from fluid_on_torch.framework import Block, Operator
 from fluid_on_torch.framework.backward.grad_ops import READS, WRITES, ForwardOps, is_grad_op
 from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.ops.schema.registry import OpDef
-from fluid_on_torch.runtime.lowering import observers, primitives
+from fluid_on_torch.runtime.lowering import observers, placement, primitives
 from fluid_on_torch.runtime.lowering.autograd import VectorJacobianProduct
 from fluid_on_torch.runtime.lowering.steps import Node, Operand, Step, derive, listed, nodes_in
 
@@ -100,7 +101,7 @@ class Builder:
             if self.reader is not None:
                 missing += f". The {self.reader.type} op reads it, which was built at:\n"
                 missing += format_origin(self.reader._origin)
-        keywords = {"name": name, "missing": missing} | ({"device": self.device} if torch.cuda.is_available() else {})
+        keywords = {"name": name, "missing": missing} | ({"device": self.device} if has_accelerator() else {})
         lod = self.add(Step(primitives.load_lod, {}, {"Out": Node(name)}, {"name": name}, ("scope",)))
         node = Node(name, lod=lod, variable=variable, home=name)
         return self.add(Step(primitives.load, {}, {"Out": node}, keywords, ("scope",)))
@@ -185,7 +186,14 @@ class Builder:
         return Node(name, lod=Node(name) if ragged else None, variable=self.block._find_var_recursive(name))
 
     def kernel_step(self, op: Operator, definition: OpDef, inputs: dict[str, Any], outputs: dict[str, Any]) -> Step:
-        step = Step(definition.kernel, {}, {}, definition.keywords(op._attrs), op=op, definition=definition)
+        step = Step(
+            placement.kernel_on(definition, self.device),
+            {},
+            {},
+            definition.keywords(op._attrs),
+            op=op,
+            definition=definition,
+        )
         for name, slot in definition.inputs.items():
             carried = name in definition.carried
             optional = carried or name in definition.may_be_unset
@@ -203,7 +211,7 @@ class Builder:
         for name in definition.all_outputs.keys() - definition.outputs.keys():
             for item in outputs.get(name, ()):
                 self.current[item] = Node(item)  # No step produces it, so it reads as None.
-        constants = {"device": self.device, "operator": op}
+        constants = {"device": placement.device_for_outputs(op, self.device), "operator": op}
         step.keywords |= {name: constants[name] for name in definition.supplied if name in constants}
         step.supplied = tuple(name for name in definition.supplied if name not in constants)
         step.ragged_inputs = frozenset(name for name, slot in definition.inputs.items() if slot.ragged)

@@ -31,7 +31,7 @@ class Body:
     def __init__(self, block: Block, outputs: Sequence[str], device: torch.device, observed: bool = False) -> None:
         builder = Builder(block, device, (), Body, closed=True, observed=observed)
         builder.add_ops(block.ops)
-        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed)
+        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed, device)
         read = {node for step in steps for node in step.reads()}
         inputs = {name: node for name, node in builder.inputs.items() if node in read or node.lod in read}
         self.inputs, self.outputs = list(inputs), list(outputs)
@@ -89,7 +89,7 @@ def lower(
     with _collector_paused():
         builder = Builder(block, device, fed, Body, observed=observed)
         builder.add_ops(block.ops if ops is None else ops)
-        steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen)
+        steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen, device)
         return Compiled(list(builder.inputs.values()), steps)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import torch
+
+from fluid_on_torch.core.places import CPU
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.runtime.lowering.passes import fusions, inference
 from fluid_on_torch.runtime.lowering.passes.backward import fuse_backward
@@ -9,6 +12,7 @@ from fluid_on_torch.runtime.lowering.passes.constants import fold_constants
 from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
 from fluid_on_torch.runtime.lowering.passes.torch_compile import compile_regions
 from fluid_on_torch.runtime.lowering.passes.updates import group_updates
+from fluid_on_torch.runtime.lowering.placement import place_steps
 from fluid_on_torch.runtime.lowering.steps import Step
 
 
@@ -20,14 +24,16 @@ def _fuse_forward(steps: list[Step], frozen: Scope | None = None) -> list[Step]:
     return inference.prepack_convolutions(steps)
 
 
-def optimize(steps: list[Step], fuse: bool, observed: bool, frozen: Scope | None = None) -> list[Step]:
+def optimize(
+    steps: list[Step], fuse: bool, observed: bool, frozen: Scope | None = None, device: torch.device = CPU
+) -> list[Step]:
     """The passes for a whole Program. `frozen` is a Scope whose values nothing else will change."""
     if fuse:
         steps = drop_dead_steps(steps, keep_forwards=True)
         steps = fuse_backward(steps) if observed else _fuse_forward(fuse_backward(group_updates(steps)), frozen)
-    return compile_regions(drop_dead_steps(steps))
+    return compile_regions(place_steps(drop_dead_steps(steps), device))
 
 
-def optimize_body(steps: list[Step], fuse: bool) -> list[Step]:
+def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU) -> list[Step]:
     """The passes for a closed graph."""
-    return drop_dead_steps(_fuse_forward(steps) if fuse else steps)
+    return place_steps(drop_dead_steps(_fuse_forward(steps) if fuse else steps), device)

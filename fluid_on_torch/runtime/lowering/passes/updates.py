@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
+from fluid_on_torch.ops.schema.placement import placed_update
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.steps import Node, Step, derive, nodes_in
 
@@ -13,7 +13,7 @@ from fluid_on_torch.runtime.lowering.steps import Node, Step, derive, nodes_in
 def _in_place(members: list[Step]) -> Step:
     first = members[0]
     assert first.definition is not None and first.definition.update_group is not None
-    group: Callable[..., None] = first.definition.update_group
+    group = placed_update(first.definition)
     state = first.definition.state
     positions = [list(first.inputs).index(slot) for slot in state]
 
