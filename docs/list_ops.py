@@ -1,4 +1,4 @@
-"""Write the list of ops in compatibility.md from the registry: `python docs/list_ops.py`."""
+"""Write the ops and the departures in compatibility.md from their registers: `python docs/list_ops.py`."""
 
 import gzip
 import json
@@ -6,6 +6,8 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+from fluid_on_torch.core.departures import REGISTER
+from fluid_on_torch.core.dialect import DIALECTS
 from fluid_on_torch.ops.schema import registry
 
 PAGE = Path(__file__).with_name("compatibility.md")
@@ -34,7 +36,22 @@ def section():
     )
 
 
+def departure_tables():
+    text = ""
+    for is_followed, title, ours in ((True, "Followed", "With the switch"), (False, "Corrected", "Here")):
+        text += f"### {title}\n\n| Row | When | In Paddle | {ours} | Why |\n|---|---|---|---|---|\n"
+        for name, row in REGISTER.items():
+            if row.is_followed == is_followed:
+                releases = [dialect.name for dialect in DIALECTS.values() if not row.only or getattr(dialect, row.only)]
+                only = f" ({', '.join(releases)})" if row.only else ""
+                text += f"| `{name}`{only} | {row.condition} | {row.paddle} | {row.true} | {row.why} |\n"
+        text += "\n"
+    return text
+
+
 def updated(page):
+    begin, end = "<!-- Written by list_ops.py, from core/departures.py. -->\n", "<!-- End of the departures. -->\n"
+    page = page[: page.index(begin)] + begin + departure_tables() + page[page.index(end) :]
     return page[: page.index(BEGIN)] + BEGIN + section() + page[page.index(END) :]
 
 

@@ -24,6 +24,7 @@ def _row(in_1_8: T, in_2_3: T, in_2_6: T) -> T:
 
 
 _SUMS = ("elementwise_add", "elementwise_sub")
+_AFFINE = (*_SUMS, "elementwise_mul")
 _RESHAPES = frozenset({"reshape2", "squeeze2", "unsqueeze2", "flatten_contiguous_range"})
 _STRIDED = frozenset({"slice", "strided_slice", "transpose2", "unbind", "diagonal"})
 
@@ -47,7 +48,7 @@ class Dialect:
     """A right operand that begins with the batch axis lines up with the front of the left one."""
     exact_scalars = _row(False, False, True)
     """A Python factor keeps 64 bits beside a float64 tensor in dygraph mode."""
-    rounds_integer_scalars: tuple[str, ...] = _row((), (*_SUMS, "elementwise_mul"), _SUMS)
+    rounds_integer_scalars: tuple[str, ...] = _row((), _AFFINE, _SUMS)
     """The operators that round a Python integer to float32 beside an integer tensor, in dygraph mode."""
     array_index_is_tensor = _row(False, True, False)
     """In dygraph mode, an array of one integer drops its axis as a tensor does."""
@@ -56,6 +57,8 @@ class Dialect:
     strided_index_keeps_axes = _row(True, False, False)
     strict_arguments = _row(True, False, False)
     """Layers hold dtypes, shapes and feeds to 1.8's narrower rules."""
+    nms_declares_box_count = _row(True, False, False)
+    """A Program declares as many kept boxes as there are boxes, and not an unknown number."""
     embedding_takes_int32 = _row(False, False, True)
     arange_follows_floats = _row(False, False, True)
     linspace_converts = _row(False, True, True)
@@ -101,6 +104,10 @@ class Dialect:
     mean_loss_skips_negative_ignored = _row(False, False, True)
     beam_search_tracks_finished = _row(False, True, True)
     scatter_clears_gradient = _row(False, True, True)
+
+    # Faults of Paddle's, which `core/departures.py` lists
+    has_1_8_faults = _row(True, False, False)
+    in_place_gradient_is_faulty = _row(False, True, False)
 
     # Kernels: each row turns on the attribute that `ops/schema/dialects.py` pairs with it
     floored_mod = _row(False, True, True)

@@ -46,7 +46,8 @@ def check_variable_and_dtype(
     """Raise TypeError unless `input` is a variable of one of these element types."""
     if not mode.eager:
         check_type(input, input_name, Value, op_name, extra_message)
-        check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
+        if convert_dtype(getattr(input, "_computed_dtype", input.dtype)) not in expected_dtype:
+            check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
 
 
 def check_choice(layer: str, name: str, value: Any, choices: Collection[Any]) -> None:

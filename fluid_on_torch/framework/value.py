@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numbers
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, FROM_TORCH, TORCH, DTypeLike, VarType, var_type
 from fluid_on_torch.framework import unique_name
 from fluid_on_torch.framework.dispatch import emit, mode
@@ -53,9 +52,10 @@ def _constant(owner: Value, number: Any, whole_shape: bool, exact: bool = False)
 
 def _as_float32(number: int) -> int:
     """Paddle hands this number to its `scale` op, which keeps 24 bits of it."""
-    if (rounded := int(np.float32(number))) != number:
-        warnings.warn(f"as in Paddle, {number} is rounded to {rounded} here: make it a tensor to keep it", stacklevel=3)
-    return rounded
+    rounded = int(np.float32(number))
+    return (
+        rounded if rounded != number and departures.meet("integer_scalar_rounded", f"{number} is rounded") else number
+    )
 
 
 def _common_dtype(left: VarType, right: VarType) -> VarType:
@@ -78,6 +78,8 @@ def _binary(
             self, dtype, whole = self.astype(VarType.FP32), VarType.FP32, False
         if whole and type(other) is int and op_type in rules.rounds_integer_scalars and mode.eager:
             other = _as_float32(other)
+        elif whole and type(other) is int and affine and not divides and int(np.float32(other)) != other:
+            departures.meet("integer_scalar_exact", str(other))
         if isinstance(other, Value):
             if other.dtype != dtype:
                 dtype = _common_dtype(dtype, other.dtype)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.framework import Value, emit
 from fluid_on_torch.framework.checks import FLOATS_32_64, INTEGERS, check_variable_and_dtype
 from fluid_on_torch.layers.initializers import Constant
@@ -16,8 +15,8 @@ __all__ = ["auc", "mean_iou"]
 
 def warn_unless_roc(curve: str) -> None:
     """Paddle takes any `curve` and computes ROC. We keep its number, and say so."""
-    if curve != "ROC":
-        warnings.warn(f"as in Paddle, curve={curve!r} gives the area under the ROC curve", stacklevel=3)
+    if curve != "ROC" and not departures.meet("auc_curve", f"curve={curve!r}"):
+        raise NotImplementedError(f"only the area under the ROC curve is implemented, got curve={curve!r}")
 
 
 def auc(

@@ -166,6 +166,8 @@ def sequence_pad(x: Value, pad_value: Value, maxlen: int | None = None, name: st
         "sequence_pad", X=x, PadValue=pad_value, padded_length=width, outputs=("Out", "Length"), name=name
     )
     _freeze(pad_value, length)
+    if not mode.eager and width == -1 and len(out.shape) > 1:
+        out.shape = (out.shape[0], 1, *out.shape[2:])  # Paddle declares one step, and scripts size weights by that.
     return out, length
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
 
 
@@ -205,7 +204,7 @@ class FtrlOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._l1, self._l2, self._lr_power = l1, l2, lr_power
         if dialect.current().ftrl_uses_l1_for_l2 and l1 != l2:
-            warnings.warn(f"as in Paddle 1.8, Ftrl uses l1={l1} for its L2 penalty too, not l2={l2}", stacklevel=2)
+            departures.meet("ftrl_l2", f"l1={l1} is not l2={l2}")
 
     def _state(self) -> dict[str, Accumulator]:
         return {
@@ -216,6 +215,6 @@ class FtrlOptimizer(Optimizer):
     def _settings(self) -> dict[str, Any]:
         return {
             "l1": self._l1,
-            "l2": self._l1 if dialect.current().ftrl_uses_l1_for_l2 else self._l2,
+            "l2": self._l1 if dialect.current().ftrl_uses_l1_for_l2 and departures.follows("ftrl_l2") else self._l2,
             "lr_power": self._lr_power,
         }

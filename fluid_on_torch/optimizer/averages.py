@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fluid_on_torch import layers
+from fluid_on_torch.core import departures
+from fluid_on_torch.core.scope import global_scope
 from fluid_on_torch.framework import Program, default_main_program, emit, program_guard, unique_name
 from fluid_on_torch.framework.ir.labels import name_scope
 from fluid_on_torch.layers.layer_helper import LayerHelper
@@ -111,6 +113,7 @@ class ExponentialMovingAverage(_Swap):
     """
 
     _step_counter_name = "@EMA_STEP_COUNTER@"
+    _was_corrected = False
 
     def __init__(self, decay: float = 0.999, thres_steps: Any = None, name: str | None = None) -> None:
         static_only(self)
@@ -139,6 +142,14 @@ class ExponentialMovingAverage(_Swap):
             self._weight = 1 - emit("elementwise_pow", X=block._clone_variable(self._decay_var), Y=steps) + unstarted
         average = block._clone_variable(self._ema_vars[param.name])
         return emit("elementwise_div", X=average, Y=layers.cast(self._weight, param.dtype))
+
+    def apply(self, executor: Any, need_restore: bool = True) -> Any:
+        """Within the block the parameters hold their averages, and afterwards too unless `need_restore`."""
+        if self._was_corrected:
+            departures.meet("ema_applied_again")
+        steps = global_scope().value(self._step_counter_name)
+        self._was_corrected |= steps is not None and int(steps) > 0 and self._decay ** int(steps) > 1e-6
+        return super().apply(executor, need_restore)
 
     def update(self) -> None:
         """Append the ops that move the averages."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from fluid_on_torch import layers
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import TORCH, VarType, var_type
 from fluid_on_torch.framework import Value, VarBase, default_main_program, emit, mode, program_guard, unique_name
 from fluid_on_torch.framework.backward.append import _names, append_backward
@@ -398,10 +397,8 @@ class Optimizer:
             return self._parameter_list
         if dialect.current().minimize_takes_parameters:
             return given
-        if set(map(id, given)) != set(map(id, self._parameter_list)):
-            message = "as in Paddle 1.8, dygraph mode updates the optimizer's own parameter_list, not that of minimize"
-            warnings.warn(message, stacklevel=4)
-        return self._parameter_list
+        differs = set(map(id, given)) != set(map(id, self._parameter_list))
+        return given if differs and not departures.meet("minimize_parameter_list") else self._parameter_list
 
     def _get_no_grad_set(self, loss: Any, no_grad_set: Any = None) -> set[str]:
         frozen = {param.name for param in loss.block.program.global_block().iter_parameters() if not param.trainable}

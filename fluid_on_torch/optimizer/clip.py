@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.names import GRAD
 from fluid_on_torch.core.values import SparseRows, map_tensors
@@ -269,9 +269,13 @@ def append_gradient_clip_ops(param_grads: Pairs) -> Pairs:
     if not any(clips.values()):
         return param_grads
     if bare := [name for name, clip in clips.items() if clip is None]:
-        version = dialect.current().version
-        warnings.warn(f"as in Paddle {version}, nothing is clipped: set_gradient_clip left out {bare[0]}", stacklevel=2)
-        return param_grads
+        if departures.meet("partial_gradient_clip", f"It left out {bare[0]}"):
+            return param_grads
+        clipped = {
+            param.name: grad
+            for param, grad in append_gradient_clip_ops([pair for pair in pairs if pair[0].name not in bare])
+        }
+        return [(param, clipped.get(param.name, grad)) for param, grad in param_grads]
     groups: dict[Any, tuple[Any, Pairs]] = {}
     for pair in pairs:
         clip = clips[pair[0].name]

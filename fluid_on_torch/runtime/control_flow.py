@@ -18,7 +18,7 @@ def _holds(condition: Ragged) -> bool:
 
 def _written_inside(op: Operator) -> list[str]:
     block = op.attr("sub_block")
-    return list(dict.fromkeys(name for inner in block.ops for name in inner._writes() if name not in block.vars))
+    return list(dict.fromkeys(name for inner in block.ops for name in inner._writes() if not block._is_local(name)))
 
 
 @block_op("while")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import FROM_TORCH, TORCH, dtype_name, from_numpy, to_numpy
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.names import as_text
@@ -17,6 +18,15 @@ from fluid_on_torch.core.tensors import LoDTensor, LoDTensorArray, SelectedRows,
 from fluid_on_torch.core.transfers import is_small, moved
 from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray
 from fluid_on_torch.framework import Operator, Value, VarBase, Variable
+
+_written_feeds: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+"""The values of the LoDTensors that were fed to a variable which an op writes."""
+
+
+def _note_written_feed(holder: Any, variable: Variable) -> None:
+    if _written_feeds.get(id(holder)) is holder.data:
+        departures.meet("fed_tensor_is_written", variable.name)
+    _written_feeds[id(holder)] = holder.data
 
 
 def as_value(data: Any, variable: Variable) -> Ragged:
@@ -34,6 +44,8 @@ def as_value(data: Any, variable: Variable) -> Ragged:
             raise InvalidArgumentError(f"the feed {variable.name} is a tensor that holds no value")
         if data.offsets and data.offsets[-1][-1] != len(data.data):
             raise InvalidArgumentError(f"the feed {variable.name}: {lod_fault(data.offsets, len(data.data))}")
+        if variable.op is not None and variable.op.type not in ("feed", "read"):
+            _note_written_feed(data, variable)
         return Ragged(data.data.detach(), data.offsets)
     if isinstance(data, Tensor):
         return Ragged(data.detach())

@@ -57,7 +57,7 @@ def test_reductions_match_numpy(name, seed):
         (lambda: layers.clamp(tensor([-5, 5]), max=1.0), [-5, 1]),
         (lambda: layers.clamp(tensor([-5, 5], "float16"), min=1.0), [1, 5]),
         (lambda: layers.scale(tensor([-1, 1]), 2.0, act="relu"), [0, 2]),
-        (lambda: layers.round(tensor([2.5] * 16 + [0.49999997, np.inf])), [3] * 16 + [0, np.inf]),
+        (lambda: layers.round(tensor([2.5] * 16 + [0.49999997, np.inf])), [2] * 16 + [0, np.inf]),
         (lambda: layers.equal(tensor([np.inf]), tensor([np.inf])), [True]),
         (lambda: np.float32(2) * tensor([1, 2]), [2, 4]),
         (lambda: np.array([3, 4]) - tensor([1, 2]), [2, 2]),

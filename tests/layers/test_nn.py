@@ -158,7 +158,8 @@ def test_batch_norm_honours_a_momentum_variable():
     ],
     ids=["in_place_batch_norm", "group_norm_without_scale", "shuffle_channel"],
 )
-def test_gradients_are_true_where_paddles_are_not(layer, reference):
+def test_gradients_are_true_where_paddles_are_not(layer, reference, monkeypatch):
+    monkeypatch.setenv("FLUID_ON_TORCH_TRUE_RESULTS", "1")
     data, weights = torch.randn(2, 6, 2, 2, requires_grad=True), torch.randn(2, 6, 2, 2)
     x = watched("x", data.shape)
     gradients = fluid.gradients(layer(x * 3) * fluid.data("weights", data.shape), x)

@@ -136,7 +136,7 @@ def test_paddles_faulty_lstm_gradient_warns_and_can_be_turned_off(true_gradient,
 
 
 def test_gru_unit_says_that_it_keeps_paddles_activations():
-    with pytest.warns(UserWarning, match="relu and sigmoid were asked for"):
+    with pytest.warns(UserWarning, match="activation='relu' has no effect"):
         layers.gru_unit(fluid.data("x", [None, 6]), fluid.data("h", [None, 2]), 6, activation="relu")
 
 
@@ -246,7 +246,7 @@ def test_bad_input_is_named(op_type, inputs, attrs, message):
 
 def test_a_blank_among_ctc_labels_is_reported():
     logits, labels = Ragged(torch.zeros(3, 2), ((0, 3),)), Ragged(torch.tensor([[1], [0]]), ((0, 2),))
-    with pytest.warns(UserWarning, match="a label is the blank, 0"):
+    with pytest.warns(UserWarning, match="The blank is 0"):
         registry.lookup("warpctc").kernel(logits, labels)
 
 

@@ -1,5 +1,7 @@
 """No pass changes what a Program computes, and what Paddle would get wrong doesn't pass in silence."""
 
+import random
+
 import numpy as np
 import paddle.fluid as fluid
 import pytest
@@ -43,3 +45,27 @@ def test_a_backward_pass_over_updated_weights_is_refused_on_several_places():
     program.with_data_parallel(loss.name, places=fluid.cpu_places(2))
     with pytest.raises(NotImplementedError, match="Give each optimizer a Program"):
         fluid.Executor(fluid.CPUPlace()).run(program, {"x": np.ones((4, 2), "float32")}, [loss])
+
+
+COPIES = [
+    layers.assign,
+    lambda x: layers.cast(x, "float32"),
+    lambda x: layers.dropout(x, 0.0),
+    lambda x: layers.sums([x]),
+    lambda x: layers.reshape(x, [1, 2]),
+    layers.tanh,
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fusion_changes_no_gradient_of_an_intermediate(seed, monkeypatch):
+    draw, values = random.Random(seed), [layers.create_parameter([1, 2], "float32")]
+    for _ in range(8):
+        first, second = draw.choice(values), draw.choice(values)
+        values.append(draw.choice(COPIES)(first) if draw.random() < 0.7 else first * second)
+    fluid.backward.append_backward(layers.reduce_sum(layers.sums([x * draw.random() for x in values])))
+    executor, fetches = fluid.Executor(fluid.CPUPlace()), [x.grad_name for x in values]
+    executor.run(fluid.default_startup_program())
+    fused = executor.run(fetch_list=fetches)
+    monkeypatch.setattr(lowering, "fusion", False)
+    np.testing.assert_allclose(fused, executor.run(fetch_list=fetches), rtol=1e-5)

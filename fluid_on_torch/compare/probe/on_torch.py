@@ -34,8 +34,11 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
         return Static(session, api, lambda op: [frame[:2] for frame in op._origin])
 
     def on_framework(framework: Any) -> None:
-        from fluid_on_torch.core import dialect
+        from fluid_on_torch.core import departures, dialect
 
+        departures.listeners.append(
+            lambda name, _: session.note(f"the run met a fault of Paddle's. {departures.describe(name)}")
+        )
         session.write("about", api=dialect.current().name)
         eager().attach_tensor(framework.VarBase)
         framework.mode.set(interceptors=(functools.partial(_intercept, session, eager()),))

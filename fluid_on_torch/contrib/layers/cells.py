@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.layer import Layer, LayerObjectHelper
 from fluid_on_torch.framework import Value, unique_name
 from fluid_on_torch.framework.checks import FLOATS_32_64, check_dtype, check_type, check_variable_and_dtype
+from fluid_on_torch.framework.tensor.operands import unless_ignored
 from fluid_on_torch.layers.rnn.cells import RNNCell, blend, running_mask, scan, swap_batch_and_time
 from fluid_on_torch.layers.utils import flatten
 
@@ -100,8 +100,10 @@ class BasicLSTMUnit(_Unit):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(name_scope, hidden_size, param_attr, bias_attr, dtype)
-        if gate_activation not in (None, layers.sigmoid) or activation not in (None, layers.tanh):
-            warnings.warn("as in Paddle, BasicLSTMUnit uses sigmoid and tanh, whatever it is given", stacklevel=2)
+        self._gate = unless_ignored(
+            "BasicLSTMUnit", "gate_activation", gate_activation or layers.sigmoid, layers.sigmoid
+        )
+        self._squash = unless_ignored("BasicLSTMUnit", "activation", activation or layers.tanh, layers.tanh)
         self._forget_bias = float(forget_bias)
 
     def _build_once(self, input: Value, pre_hidden: Value, pre_cell: Value) -> None:  # type: ignore[override]
@@ -109,8 +111,12 @@ class BasicLSTMUnit(_Unit):
 
     def forward(self, input: Value, pre_hidden: Value, pre_cell: Value) -> tuple[Value, Value]:
         admit, candidate, forget, show = layers.split(_affine(input, pre_hidden, self._weight, self._bias), 4)
-        cell = pre_cell * layers.sigmoid(forget + self._forget_bias) + layers.sigmoid(admit) * layers.tanh(candidate)
-        return layers.tanh(cell) * layers.sigmoid(show), cell
+        gate, squash = (
+            getattr(self, "_gate", layers.sigmoid),
+            getattr(self, "_squash", layers.tanh),
+        )  # Old pickles lack them.
+        cell = pre_cell * gate(forget + self._forget_bias) + gate(admit) * squash(candidate)
+        return squash(cell) * gate(show), cell
 
 
 class _UnitCell(RNNCell):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.layers.detection.nms import declared_as_in_paddle
 
 __all__ = ["multiclass_nms2"]
 
@@ -36,4 +37,5 @@ def multiclass_nms2(
         nms_eta=nms_eta,
         background_label=background_label,
     )
+    declared_as_in_paddle((found, index), bboxes)
     return (found, index) if return_index else found

@@ -7,10 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.names import EMPTY, GRAD
 from fluid_on_torch.framework import unique_name
-from fluid_on_torch.framework.backward.grad_ops import ForwardOps, has_sparse_gradient, named_by_grad_op, results
+from fluid_on_torch.framework.backward.grad_ops import (
+    ForwardOps,
+    has_sparse_gradient,
+    is_grad_op,
+    named_by_grad_op,
+    results,
+)
 from fluid_on_torch.framework.backward.recompute import recompute_between
 from fluid_on_torch.framework.checks import check_type
 from fluid_on_torch.framework.ir import labels
@@ -23,6 +30,11 @@ from fluid_on_torch.ops.schema.registry import GRAD_SUFFIX
 __all__ = ["append_backward", "gradients"]
 
 Callback = Callable[..., None]
+_TWICE_DIFFERENTIABLE_IN_1_8 = {
+    "assign", "cast", "conv2d", "conv3d", "elementwise_add", "elementwise_div", "elementwise_mul", "elementwise_sub",
+    "elu", "instance_norm", "leaky_relu", "mul", "reduce_mean", "relu", "reshape2", "scale", "split", "sqrt", "square",
+    "sum",
+}  # fmt: skip
 
 
 def _names(items: Any, argument: str) -> list[str]:
@@ -51,6 +63,11 @@ class _Sweep:
         self.forward_ops = ForwardOps()
         for op in self.ops:
             self.forward_ops.add(op)
+        self.writers = Counter(name for op in self.ops for name in op._writes())
+        stopped = [name for name in self.writers if name.endswith(GRAD) and self._is_stopped(name)]
+        for name in (name.partition(GRAD)[0] for name in stopped):
+            if self.wants(name) and departures.meet("stopped_gradient_variable", name):
+                self.blocked.add(name)
         self.reached = None if sources is None else self._downstream(set(sources))
         self.parts: dict[str, list[_Part]] = defaultdict(list)
         self.plan: list[tuple[Operator | None, Slots, dict[str, list[_Part]]]] = []
@@ -60,6 +77,10 @@ class _Sweep:
         self.overwritten: set[str] = set()
         """The names whose gradient has passed the op that wrote them."""
         self.incremented: set[str] = set()
+
+    def _is_stopped(self, name: str) -> bool:
+        variable = self.block._find_var_recursive(name)
+        return variable is not None and variable.stop_gradient
 
     def _downstream(self, names: set[str]) -> set[str]:
         for op in self.ops:
@@ -134,26 +155,34 @@ class _Sweep:
         if not sources:
             return
         receivers = {name for names in sources.values() for name in names}
+        self.note_departures(op, written.keys(), receivers)
         for name in sorted(self.overwritten & (receivers | written.keys())):
-            warnings.warn(
-                f"{name} is overwritten, and as in Paddle its earlier value gets the later one's gradient too. "
-                "Use a new variable for the true gradient",
-                stacklevel=4,
-            )
+            departures.meet("overwritten_variable", f"{name} is overwritten", op._origin)
         totals = {name: self.finish(name) for name in written}
         cotangents = {slot + GRAD: [totals.get(name, EMPTY) for name in names] for slot, names in results(op).items()}
         cotangents = {slot: names for slot, names in cotangents.items() if set(names) - {EMPTY}}
         if not cotangents.keys().isdisjoint(operands):
             raise NotImplementedError(f"{op.type}: derivatives beyond the second are not supported")
         for name in written.keys() - receivers:
-            self.parts[name].append(_Part(totals[name]))
+            if departures.follows("overwritten_variable"):
+                self.parts[name].append(_Part(totals[name]))
             self.overwritten.add(name)
         outputs = {slot + GRAD: [self.new_part(op, name) for name in names] for slot, names in sources.items()}
         # Paddle's backward pass undoes an increment, so the value from before it is the one to use.
         named = {slot: ns for slot, ns in named_by_grad_op(op, operands).items() if self.incremented.isdisjoint(ns)}
+        if not departures.follows("overwritten_variable"):
+            named = {slot: names for slot, names in named.items() if all(self.writers[name] < 2 for name in names)}
         if op.block is not self.block:  # Only what it names reaches a grad op from outside its block.
             named |= {slot: list(names) for slot, names in operands.items() if names}
         self.plan.append((op, named | cotangents, outputs))
+
+    def note_departures(self, op: Operator, written: Iterable[str], receivers: set[str]) -> None:
+        if op.type == "while" and any(
+            self.block._var_recursive(name).type == VarType.LOD_TENSOR for name in receivers.intersection(written)
+        ):
+            departures.meet("while_gradient", origin=op._origin)
+        if is_grad_op(op) and op.type.removesuffix(GRAD_SUFFIX) not in _TWICE_DIFFERENTIABLE_IN_1_8:
+            departures.meet("missing_second_derivative", op.type, op._origin)
 
     def new_part(self, op: Operator, name: str) -> _Part:
         if not self.wants(name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.framework import unique_name
 from fluid_on_torch.framework.backward.grad_ops import is_grad_op
 from fluid_on_torch.framework.ir.block import Block
@@ -84,6 +85,10 @@ def recompute_between(block: Block, first_backward_op_index: int, checkpoint_nam
             passing = [name for name in op._writes() if name not in checkpoint_names and readers.get(name, 0) < end]
             if any(not block._var_recursive(name).persistable for name in passing):
                 _pin_draws(op)
+                if op.type in _RUNNING_STATISTICS and not (
+                    op._attrs.get("is_test") or op._attrs.get("use_global_stats")
+                ):
+                    departures.meet("recomputed_batch_norm", origin=op._origin)
                 twins[identity] = _copy(op, names, f".subprog_{number}")
         position = gradients[0].idx
         block.ops[position:position] = twins.values()

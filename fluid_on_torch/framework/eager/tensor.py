@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, from_numpy, to_numpy, var_type
 from fluid_on_torch.core.errors import EnforceNotMet, InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
@@ -57,6 +57,7 @@ class VarBase(EagerMethods):
     _persistable = False
     _shared = False
     """Whether others may see its memory, which is therefore written in place. In 1.8 no output is a view of it."""
+    _is_view = False
     _write_back: Callable[[], None] | None = None
     """For `x[::-1]`, which torch can only copy, and for its views: what takes a write on to `x`."""
     _stop: bool | None = None
@@ -181,7 +182,7 @@ class VarBase(EagerMethods):
     def _view(self, data: Tensor, lod: LoD = ()) -> VarBase:
         """A tensor that shares this one's memory, which `_reserve` has made ready."""
         view = output(data, lod)
-        view._shared = True
+        view._shared, view._is_view = True, True
         if self._write_back is not None:
             view._write_back = self._write_back
         return view
@@ -198,6 +199,8 @@ class VarBase(EagerMethods):
     def _assign(self, value: Any) -> None:
         """Take an op's result. A persistable tensor is written in place, and a leaf stays one."""
         old = self._data
+        if self.is_parameter and isinstance(value, Tensor) and value.requires_grad and not self._stop:
+            departures.meet("assign_to_parameter", self.name)
         if self._shared and not self._persistable and dialect.current().shares_memory and _alike(old, value):
             self._write(lambda target: target.copy_(aliasing.apart_from(value, old)), keeps_history=False)
         elif not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
@@ -235,6 +238,8 @@ class VarBase(EagerMethods):
                     "use no_grad" if allowed else f"Paddle {rules.name} refuses this under no_grad too; use set_value"
                 )
                 raise ValueError(f"{function} can't change {self.name}, a leaf that needs a gradient: {advice}")
+        if self._value().requires_grad and torch.is_grad_enabled():
+            departures.meet("in_place_gradient", function)
         version = self._value()._version
         yield
         if rules.shares_memory and self._value()._version == version:
@@ -277,6 +282,8 @@ class VarBase(EagerMethods):
             if self._write_back is not None:
                 self._write_back()
         else:
+            if self._shared or old._use_count() > 1:  # type: ignore[attr-defined]
+                departures.meet("set_value_reaches_others", self.name)
             self._swap(_copy(new).to(old.device))
 
     def numpy(self) -> np.ndarray:
@@ -315,14 +322,13 @@ class VarBase(EagerMethods):
             return
         if not isinstance(other, VarBase):
             raise TypeError(f"data must be set to a tensor, got {type(other).__name__}")
-        if self.is_parameter and other.stop_gradient and not self.stop_gradient:
-            warnings.warn(
-                f"as in Paddle, {self.name} takes stop_gradient from its new `data`, and stops learning", stacklevel=2
-            )
+        stops = self.is_parameter and other.stop_gradient and not self.stop_gradient
+        learns = stops and not departures.meet("data_takes_stop_gradient", self.name)
         other._reserve()
         self._data, self._lod, self._shared, self._stop = other._data, other._lod, True, other._stop
         self._hook = self._tracked = self._grad = None
-        if other._data.requires_grad and self.is_parameter:
+        if learns or (other._data.requires_grad and self.is_parameter):
+            self._stop = False
             self._data = other._data.detach().requires_grad_()
             self._connect()
 
@@ -506,6 +512,11 @@ class VarBase(EagerMethods):
         data = self._data
         source = other._data.to(data.dtype) if isinstance(other, Value) else data.new_tensor(other)
         if dialect.current().shares_memory:
+            is_lost = self._is_view and source.requires_grad and torch.is_grad_enabled()
+            if is_lost and not departures.meet("write_through_view"):
+                raise NotImplementedError(
+                    "a gradient can't flow through the tensor that this view is of: write x[i, j] = y"
+                )
             source = aliasing.apart_from(source, data)
             self._write(lambda target: indexing.write(target, index, source), keeps_history=True)
         else:

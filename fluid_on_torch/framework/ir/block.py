@@ -43,6 +43,10 @@ class Block:
         """This block and those around it, innermost first."""
         return [self, *(self.program.blocks[self.parent_idx]._lineage() if self.parent_idx >= 0 else ())]
 
+    def _is_local(self, name: str) -> bool:
+        """Whether a variable's value ends with a run of this block."""
+        return name in self.vars and not self.vars[name].persistable
+
     def has_var(self, name: str) -> bool:
         return name in self.vars
 

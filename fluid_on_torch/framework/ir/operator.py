@@ -311,14 +311,14 @@ class Operator:
         for slot in self._definition.carried if self._definition else ():
             names += self._outputs.get(slot, ())
         for block in self._sub_blocks():
-            names += [name for op in block.ops for name in (*op._reads(), *op._writes()) if name not in block.vars]
+            names += [name for op in block.ops for name in (*op._reads(), *op._writes()) if not block._is_local(name)]
         return [name for name in dict.fromkeys(names) if name != EMPTY]
 
     def _writes(self) -> list[str]:
         """Every name that this op can change, in its blocks too."""
         names = self.output_arg_names
         for block in self._sub_blocks():
-            names += [name for op in block.ops for name in op._writes() if name not in block.vars]
+            names += [name for op in block.ops for name in op._writes() if not block._is_local(name)]
         return [name for name in dict.fromkeys(names) if name != EMPTY]
 
     def _variable(self, name: str) -> Variable | None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import DTypeLike, VarType, dtype_name, var_type
 from fluid_on_torch.framework import unique_name
 from fluid_on_torch.framework.checks import INTEGERS, NUMBERS, check_dtype, check_type
@@ -111,10 +110,13 @@ def shape_operands(shape: Any, layer: str) -> dict[str, Any]:
     return integer_operands(shape, "shape", "ShapeTensor", "ShapeTensorList", prepare=as_int32)
 
 
-def warn_if_not(layer: str, name: str, given: Any, used: Any) -> None:
-    """For the arguments that Paddle's layer takes and never passes on. Honouring them would change its numbers."""
-    if given != used:
-        warnings.warn(f"{layer}: {name}={given!r} has no effect. As in Paddle, {used!r} is used.", stacklevel=3)
+def unless_ignored(layer: str, name: str, given: Any, used: Any) -> Any:
+    """The value for an argument that Paddle's layer takes and never passes on, so that its op has `used`."""
+    return (
+        used
+        if given != used and departures.meet("ignored_argument", f"{layer}: {name}={given!r} has no effect")
+        else given
+    )
 
 
 def activate(x: Any, act: str | None, name: str | None = None) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.comm.env import listed
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Operator, Program, Variable
@@ -132,6 +133,8 @@ class Plan:
             self.updates = [_isolate(op, optimizing, from_backward) for op in ops]
         self.shared = {name for update in self.updates for name in update.shared}
         self.schedule = producers(block.ops, self.shared)
+        if mode == DistributedMode.SYNC and any(op.type == "increment" for op in self.schedule):
+            departures.meet("server_schedule")
         self._check_schedule({update.parameter.name for update in self.updates})
         self._deal(config, {op.input("Param")[0] for op in ops if op.type in _NEED_WHOLE_NORMS})
 

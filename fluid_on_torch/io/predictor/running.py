@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -48,7 +49,9 @@ class PaddlePredictor:
         for variable in self._program.global_block().vars.values():
             variable.need_check_feed = False  # Paddle's predictor takes any shape that the ops can handle.
         variables.store(values, self._device, scope := Scope())
-        scope._frozen = True
+        self._plain_scope = scope.new_scope()
+        weights = (scope.value(name) for name in values)
+        scope._frozen = all(weight.isfinite().all() for weight in weights if isinstance(weight, torch.Tensor))
         self._scope, self._lowering, self._lowered = scope, threading.Lock(), threading.Event()
         self._fed = self._program.desc.get_feed_target_names()
         self._fetched = tuple(self._program.desc.get_fetch_target_names())
@@ -63,7 +66,11 @@ class PaddlePredictor:
 
     def _execute(self, feed: Mapping[str, LoDTensor]) -> list[Ragged]:
         """Obtain the lowered module and call it. `feed` is always in the model's own order, so there is one module."""
-        return execute(self._program, feed, self._fetched, self._scope, self._device)
+        # The frozen module's fused activations would turn a NaN into 0, so such a batch takes the Executor's module.
+        is_finite = all(x.data is None or not x.data.is_cpu or math.isfinite(x.data.sum()) for x in feed.values())
+        return execute(
+            self._program, feed, self._fetched, self._scope if is_finite else self._plain_scope, self._device
+        )
 
     def _predict(self, feed: Mapping[str, LoDTensor]) -> list[Ragged]:
         if self._lowered.is_set():

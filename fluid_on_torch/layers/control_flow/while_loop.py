@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Value, mode
 from fluid_on_torch.layers import utils
@@ -18,7 +19,11 @@ __all__ = ["While", "while_loop"]
 
 
 def _checked_condition(condition: Any, layer: str) -> Value:
-    if not isinstance(condition, Value) or condition.dtype != VarType.BOOL or math.prod(condition.shape) != 1:
+    if (
+        not isinstance(condition, Value)
+        or getattr(condition, "_computed_dtype", condition.dtype) != VarType.BOOL
+        or math.prod(condition.shape) != 1
+    ):
         got = f"{condition.dtype.name} {list(condition.shape)}" if isinstance(condition, Value) else repr(condition)
         raise TypeError(f"{layer}: the condition must be a Variable that holds one bool, got {got}")
     return condition
@@ -85,6 +90,12 @@ def while_loop(
     with While(condition, is_test, name).block():
         following = _next_values(body, loop_vars)
         again, targets = cond(*following), utils.flatten(loop_vars)
+        for position, new in enumerate(utils.flatten(following)):
+            if any(
+                new is earlier and earlier is not kept
+                for earlier, kept in zip(targets[:position], utils.flatten(following))
+            ):
+                departures.meet("while_loop_order", new.name)
         # A result that is another loop variable is copied first, or swapping two would lose one.
         results = [
             assign(new) if new is not old and any(new is other for other in targets) else new

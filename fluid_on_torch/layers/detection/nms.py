@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fluid_on_torch.framework import Value, emit, unique_name
+from fluid_on_torch.core import dialect
+from fluid_on_torch.framework import Value, emit, mode, unique_name
 from fluid_on_torch.framework.checks import FLOATS
-from fluid_on_torch.framework.tensor.operands import warn_if_not
+from fluid_on_torch.framework.tensor.operands import unless_ignored
 from fluid_on_torch.layers.detection.arguments import check_tensors, check_types
 from fluid_on_torch.layers.detection.boxes import box_coder
 from fluid_on_torch.layers.nn.activation import softmax
@@ -36,7 +37,17 @@ def _checked_nms(op_type: str, bboxes: Value, scores: Value, name: str | None, *
     if op_type == "locality_aware_nms" and (len(scores.shape) != 3 or scores.shape[1] != 1):
         raise AssertionError(f"{op_type}: scores must be [images, 1, boxes], got {list(scores.shape)}")
     outputs = tuple(key for key, slot in definition.outputs.items() if not slot.optional)
-    return emit(op_type, name=name, outputs=outputs, stop_gradient=True, BBoxes=bboxes, Scores=scores, **attrs)
+    found = emit(op_type, name=name, outputs=outputs, stop_gradient=True, BBoxes=bboxes, Scores=scores, **attrs)
+    return declared_as_in_paddle(found, bboxes)
+
+
+def declared_as_in_paddle(found: Any, boxes: Value) -> Any:
+    """An NMS op's results, with the rows that Paddle declares for them. How many there are is known only at a run."""
+    if not mode.eager and dialect.current().nms_declares_box_count:
+        for result in found if isinstance(found, tuple) else (found,):
+            if len(result.shape) == 2:
+                result.shape = (boxes.shape[1], result.shape[1])
+    return found
 
 
 def multiclass_nms(
@@ -158,23 +169,24 @@ def detection_output(
         nms_eta: Below 1, it shrinks the threshold after each kept box, while that is above 0.5.
         return_index: Also returns each kept box's position in the input.
     """
-    warn_if_not("detection_output", "background_label", background_label, 0)
-    warn_if_not("detection_output", "nms_eta", nms_eta, 1.0)
     boxes = box_coder(prior_box, prior_box_var, loc, "decode_center_size")
     scores = transpose(softmax(scores), [0, 2, 1])
     scores.stop_gradient = True
-    return emit(
+    found = emit(
         "multiclass_nms2" if return_index else "multiclass_nms",
         name=unique_name.generate("detection_output"),
         outputs=("Out", "Index") if return_index else "Out",
         stop_gradient=True,
         BBoxes=boxes,
         Scores=scores,
+        background_label=unless_ignored("detection_output", "background_label", background_label, 0),
+        nms_eta=unless_ignored("detection_output", "nms_eta", nms_eta, 1.0),
         nms_threshold=nms_threshold,
         nms_top_k=nms_top_k,
         keep_top_k=keep_top_k,
         score_threshold=score_threshold,
     )
+    return declared_as_in_paddle(found, boxes)
 
 
 def retinanet_detection_output(
@@ -203,7 +215,6 @@ def retinanet_detection_output(
         check_types(layer, list, **{argument: levels})
         check_tensors(layer, FLOATS, **{f"{argument}[{index}]": level for index, level in enumerate(levels)})
     check_tensors(layer, FLOATS, im_info=im_info)
-    warn_if_not(layer, "nms_eta", nms_eta, 1.0)
     return emit(
         layer,
         stop_gradient=True,
@@ -215,7 +226,7 @@ def retinanet_detection_output(
         nms_top_k=nms_top_k,
         keep_top_k=keep_top_k,
         nms_threshold=nms_threshold,
-        nms_eta=1.0,
+        nms_eta=unless_ignored(layer, "nms_eta", nms_eta, 1.0),
     )
 
 
@@ -241,7 +252,6 @@ def detection_map(
         evaluate_difficult: Whether objects marked as difficult count.
         ap_version: "integral" or "11point".
     """
-    warn_if_not("detection_map", "background_label", background_label, 0)
     states: dict[str, Any] = dict(zip(("PosCount", "TruePos", "FalsePos"), input_states or ()))
     into = dict(zip(("AccumPosCount", "AccumTruePos", "AccumFalsePos"), out_states or ()))
     return emit(
@@ -251,6 +261,7 @@ def detection_map(
         Label=label,
         HasState=has_state,
         class_num=class_num,
+        background_label=unless_ignored("detection_map", "background_label", background_label, 0),
         overlap_threshold=overlap_threshold,
         evaluate_difficult=evaluate_difficult,
         ap_type=ap_version,

@@ -10,7 +10,7 @@ import numpy as np
 from fluid_on_torch.core.dtypes import var_type
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS, require
-from fluid_on_torch.framework.tensor.operands import frozen, warn_if_not
+from fluid_on_torch.framework.tensor.operands import frozen, unless_ignored
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.ops.schema.dialects import in_dialect
@@ -155,8 +155,7 @@ def hard_sigmoid(x: Value, slope: float = 0.2, offset: float = 0.5, name: str | 
 
 def swish(x: Value, beta: float = 1.0, name: str | None = None) -> Value:
     """x · sigmoid(x). Paddle's layer never passes `beta` on."""
-    warn_if_not("swish", "beta", beta, 1.0)
-    return _activation("swish", x, name)
+    return _activation("swish", x, name, beta=float(unless_ignored("swish", "beta", beta, 1.0)))
 
 
 def hard_swish(

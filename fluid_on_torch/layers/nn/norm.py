@@ -6,6 +6,7 @@ import math
 import warnings
 from typing import Any
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.framework import Value, mode
 from fluid_on_torch.framework.checks import (
@@ -307,6 +308,8 @@ def data_norm(
         summary_decay_rate: The share of the old statistics that each step keeps.
         enable_scale_and_shift: Whether it learns a scale and a shift too.
     """
+    if in_place and not (mode.eager or input.stop_gradient):
+        departures.meet("data_norm_in_place")
     helper = LayerHelper("data_norm", act=act, name=name)
     check_type(input, "input", Value, "data_norm")
     channels = input.shape[channel_axis("data_norm", input, data_layout)]

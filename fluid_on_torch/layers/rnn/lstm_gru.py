@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, VarType
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, check_type, check_variable_and_dtype, require
+from fluid_on_torch.framework.tensor.operands import unless_ignored
 from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.nn.fc_embedding_dropout import fc
 from fluid_on_torch.ops.schema import agree
@@ -208,6 +208,9 @@ def dynamic_gru(
     )
 
 
+_UNIT_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
+
+
 def gru_unit(
     input: Value,
     hidden: Value,
@@ -229,17 +232,17 @@ def gru_unit(
     """
     _check_floats("gru_unit", input=input, hidden=hidden)
     check_type(size, "size", int, "gru_unit")
-    if (find_activation(activation), find_activation(gate_activation)) != tuple(
-        map(find_activation, ("tanh", "sigmoid"))
-    ):
-        asked = f"{activation} and {gate_activation}"
-        warnings.warn(f"gru_unit uses tanh and sigmoid, as Paddle does, though {asked} were asked for", stacklevel=2)
+    asked = {"activation": (activation, "tanh"), "gate_activation": (gate_activation, "sigmoid")}
+    for given, _ in asked.values():
+        find_activation(given)
+    codes = {key: _UNIT_ACTIVATIONS.index(unless_ignored("gru_unit", key, *pair)) for key, pair in asked.items()}
     helper = LayerHelper("gru_unit")
     return helper.emit(
         "gru_unit",
         Input=input,
         HiddenPrev=hidden,
         **_gru_parameters(helper, param_attr, bias_attr, size // 3, input.dtype),
+        **codes,
         origin_mode=origin_mode,
         outputs=("Gate", "ResetHiddenPrev", "Hidden"),
     )[::-1]

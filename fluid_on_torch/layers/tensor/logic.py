@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit
+from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit, mode
 from fluid_on_torch.framework.checks import NUMBERS
 
 __all__ = [
@@ -99,16 +99,23 @@ def logical_not(x: Value, out: Value | None = None, name: str | None = None) -> 
     return _logical("logical_not", out, name, X=x)
 
 
+def _declared_like(x: Value, verdict: Value) -> Value:
+    """Paddle declares these bools with the dtype of `x`. Layers that want a bool go by `_computed_dtype`."""
+    if not mode.eager:
+        verdict._computed_dtype, verdict.dtype = verdict.dtype, x.dtype
+    return verdict
+
+
 def has_inf(x: Value) -> Value:
     """Whether any element is infinite, with shape [1]."""
     check_type(x, "x", Value, "has_inf")
-    return emit("isinf", X=x)
+    return _declared_like(x, emit("isinf", X=x))
 
 
 def has_nan(x: Value) -> Value:
     """Whether any element is NaN, with shape [1]."""
     check_type(x, "x", Value, "has_nan")
-    return emit("isnan", X=x)
+    return _declared_like(x, emit("isnan", X=x))
 
 
 def isfinite(x: Value) -> Value:

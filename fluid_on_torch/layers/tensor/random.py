@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, check_dtype, check_type, convert_dtype, emit, mode, unique_name
 from fluid_on_torch.framework.checks import FLOATS, INTEGERS, require
@@ -53,6 +54,8 @@ def uniform_random(
         seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
     """
     check_dtype(dtype, "dtype", _PRECISE, "uniform_random")
+    if convert_dtype(dtype) == "float64":
+        departures.meet("uniform_random_float64")
     return _draw("uniform_random", shape, dtype, name=name, min=float(min), max=float(max), seed=seed)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.ops.loss import class_samplers
 from fluid_on_torch.ops.schema import Ints, Meta, Shape, agree, op
@@ -47,6 +48,8 @@ def _tree_conv_shape(NodesVector: Meta, EdgeSet: Meta, Filter: Meta) -> Shape:
 def tree_conv(NodesVector: Tensor, EdgeSet: Tensor, Filter: Tensor, *, max_depth: int = 2) -> Tensor:
     """TBCNN: each node sums `max_depth` levels of its subtree, through a left, a right and a top filter."""
     shape = _tree_conv_shape(Meta(NodesVector.shape), Meta(EdgeSet.shape), Meta(Filter.shape))
+    if NodesVector.requires_grad or Filter.requires_grad:
+        departures.meet("tree_conv_gradient")
     nodes, parent_of, place = _family(host_integers(EdgeSet).reshape(EdgeSet.shape), shape[1])
     features, roots = NodesVector.flatten(0, 1), nodes
     patches = features.new_zeros(*features.shape, 3)

@@ -62,8 +62,11 @@ def overlap(first: np.ndarray, second: np.ndarray, pixel: int) -> np.ndarray:
         return _polygon_overlap(*np.broadcast_arrays(first, second))
     width, height = _shared_sides(first, second)
     shared = (width + pixel) * (height + pixel)
+    # Not the sign of the shared sides: a box that is inside out still overlaps one around it.
+    apart = (second[..., 0] > first[..., 2]) | (second[..., 2] < first[..., 0])
+    apart |= (second[..., 1] > first[..., 3]) | (second[..., 3] < first[..., 1])
     with np.errstate(all="ignore"):
-        return np.where((width < 0) | (height < 0), 0, shared / (area(first, pixel) + area(second, pixel) - shared))
+        return np.where(apart, 0, shared / (area(first, pixel) + area(second, pixel) - shared))
 
 
 def pixel_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -225,7 +225,7 @@ def _decays(boxes: np.ndarray, pixel: int, gaussian: bool, sigma: float) -> np.n
     worst = np.fmax.reduce(shares, 0, initial=0)[:, None]
     with np.errstate(all="ignore"):
         factors = np.exp((worst**2 - shares**2) * sigma) if gaussian else (1 - shares) / (1 - worst)
-    return np.fmin.reduce(factors, 0, initial=1)
+    return np.fmin.reduce(factors, 0, initial=1, where=np.triu(np.ones(factors.shape, bool), 1))
 
 
 @op("matrix_nms", outputs=("Out", "Index", "RoisNum?"), shape=_nms_shape("Index", "RoisNum"), grad=False)

@@ -128,7 +128,10 @@ def py_func(
     kept: list[Any] = [value for name, value in zip(names, X + outputs) if name not in backward_skip_vars]
 
     def backward(gradients: list[Tensor | None]) -> list[Any]:
-        arriving = [None if g is None else Ragged(g, output.lod) for g, output in zip(gradients, outputs)]
+        arriving = [
+            None if output.data is None else Ragged(torch.zeros_like(output.data) if g is None else g, output.lod)
+            for g, output in zip(gradients, outputs)
+        ]
         return [value.data for value in _call(backward_callable_id, kept + arriving, len(X), device)]
 
     tracked = _WithBackward.apply(backward, [output.data for output in outputs], *(x.data for x in X))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, Shape, agree, axis_of, like, op
 
 _INFINITE_LOSS = 1e20  # What Paddle reports for -log(0).
@@ -158,6 +159,15 @@ def _softmax_loss_shape(Logits: Meta, Label: Meta, soft_label: bool, axis: int) 
     return {"Softmax": Logits.shape, "Loss": _declared_loss_shape(Logits.shape, Label.shape, soft_label, axis)}
 
 
+def _trains_ignored_rows(labels: Tensor, ignore_index: int, classes: int) -> bool:
+    if 0 <= ignore_index < classes:
+        matters = departures.follows("ignored_class_gradient") or departures.is_watched("ignored_class_gradient")
+        return matters and ignore_index in labels and departures.meet("ignored_class_gradient")
+    if departures.is_watched("ignored_label_gradient") and ignore_index in labels:
+        departures.meet("ignored_label_gradient")
+    return False
+
+
 @op(
     "softmax_with_cross_entropy",
     view_of=("Logits",),
@@ -193,6 +203,9 @@ def softmax_with_cross_entropy(
             loss = _HardLabelLoss.apply(Logits, labels, ignore_index)
         else:
             loss = _hard_label_loss(Logits.log_softmax(axis), labels, ignore_index, axis)
+        if Logits.requires_grad and Logits.is_cpu and _trains_ignored_rows(labels, ignore_index, Logits.shape[axis]):
+            unwanted = -Logits.log_softmax(axis).narrow(axis, ignore_index, 1) * (labels == ignore_index)
+            loss = loss + (unwanted - unwanted.detach())
     return Logits.detach().softmax(axis) if "Softmax" in wanted else None, loss
 
 

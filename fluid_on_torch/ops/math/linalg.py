@@ -126,7 +126,7 @@ def cos_sim(X: Tensor, Y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The cosine of the angle between each row of X and Y's row for it, or Y's only row; and the rows' norms."""
     x, y = X.flatten(1), Y.flatten(1)
     _check_rows(x.shape, y.shape)
-    x_norm, y_norm = torch.linalg.vector_norm(x, 2, 1, True), torch.linalg.vector_norm(y, 2, 1, True)
+    x_norm, y_norm = (torch.linalg.vector_norm(rows, 2, 1, True).clamp(min=1e-4) for rows in (x, y))  # As in Paddle.
     return (x * y).sum(1, keepdim=True) / (x_norm * y_norm), x_norm, y_norm
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.ops.math.elementwise import scalar, verdict_shape
 from fluid_on_torch.ops.schema import Ints, Meta, Shape, SparseRows, axis_of, like, op, product, rows
@@ -30,6 +31,8 @@ def _reduced(shape: Shape, dim: Sequence[int], everything: bool, keep: bool, zer
 
 
 def _reduce(function: Reduction, x: Tensor, dim: Sequence[int], everything: bool, keep: bool, zero_dim: bool) -> Tensor:
+    if not everything and (x.dim() > 4 or len(dim) == x.dim() > 1):
+        departures.meet("reduce_listed_axes")
     out = function(x, _axes(x.dim(), dim, everything), keep)
     return out if out.dim() else scalar(out, zero_dim)
 

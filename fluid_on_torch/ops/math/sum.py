@@ -36,7 +36,11 @@ def add_all(X: list[Any]) -> Any:
         return total.clone() if total is dense[0] and len(X) > 1 else total  # Lowering counts on a new tensor.
     if sparse:
         rows, values, heights = zip(*sparse)
-        return SparseRows(torch.cat(rows), torch.cat(values), heights[0]).merged()
+        joined = SparseRows(torch.cat(rows), torch.cat(values), heights[0])
+        merged = joined.merged()
+        return (
+            joined if len(merged.rows) == len(joined.rows) else merged
+        )  # As in Paddle, distinct rows keep their order.
     if arrays := [x for x in X if isinstance(x, TensorArray)]:
         columns = zip_longest(*arrays, fillvalue=NOTHING)
         return TensorArray(Ragged(add_all([x.data for x in items]), max(x.lod for x in items)) for items in columns)

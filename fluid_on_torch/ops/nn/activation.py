@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, Shape, SparseRows, axis_of, like, op
 
 Unary = Callable[[Tensor], Tensor]
@@ -20,7 +21,14 @@ SOFTMAX_FLOOR = math.exp(-64)
 
 def _round(x: Tensor) -> Tensor:
     """Halves go away from zero; torch.round sends them to the even neighbour."""
-    return torch.where(x.frac().abs() == 0.5, x.trunc() + x.sign(), x.round())
+    even = x.round()
+    away = torch.where(x.frac().abs() == 0.5, x.trunc() + x.sign(), even)
+    if x.is_cpu and (departures.follows("round_half_to_even") or departures.is_watched("round_half_to_even")):
+        vectorized = x.numel() - x.numel() % (32 // x.element_size())
+        mixed = torch.cat([even.flatten()[:vectorized], away.flatten()[vectorized:]]).view(x.shape)
+        if ((mixed - away).abs() == 1).any() and departures.meet("round_half_to_even"):
+            return mixed
+    return away
 
 
 def _also_sparse(function: Unary) -> Callable[[Any], Any]:

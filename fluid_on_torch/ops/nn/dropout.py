@@ -114,7 +114,9 @@ def dropout(
     chosen = Seed if Seed is not None else seed if fix_seed and (seed or not seeding.stream(0, X.device)) else None
     gain = _gain(dropout_implementation, dropout_prob)
     factors = _factors(X, _mask_shape(X.shape, axis), dropout_prob, gain, chosen if dropout_prob < 1 else None)
-    return X * factors, factors.bool().to(torch.uint8) if "Mask" in wanted else None
+    # Not a plain product, which would turn a dropped infinity into NaN.
+    out = torch.ops.aten.threshold_backward(X, factors, 0)
+    return out if gain == 1 else out.mul_(gain), factors.bool().to(torch.uint8) if "Mask" in wanted else None
 
 
 def dropout_grad(

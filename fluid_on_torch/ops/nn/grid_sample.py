@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.nn.conv import check_groups
 from fluid_on_torch.ops.schema import Ints, Meta, Shape, agree, op
 from fluid_on_torch.ops.utils import conv_geometry
@@ -96,7 +97,7 @@ def _read_bilinearly(images: Tensor, rows: Tensor, columns: Tensor, mask: Tensor
     return values.reshape(*rows.shape, channels)
 
 
-_DEFORMABLE: dict[str, Any] = {"outputs": "Output", "shape": _deformed_shape, "lod": None, "ignore": ("im2col_step",)}
+_DEFORMABLE: dict[str, Any] = {"outputs": "Output", "shape": _deformed_shape, "lod": None}
 
 
 @op("deformable_conv", **_DEFORMABLE)
@@ -111,6 +112,7 @@ def deformable_conv(
     dilations: Ints = (1, 1),
     groups: int = 1,
     deformable_groups: int = 1,
+    im2col_step: int = 64,
 ) -> Tensor:
     """A convolution whose taps are each moved by a (row, column) of Offset, and weighted by Mask.
 
@@ -118,6 +120,8 @@ def deformable_conv(
     """
     shape = _deformed_shape(Input, Offset, Filter, strides, paddings, dilations, groups, deformable_groups)
     batch, window, counts = shape[0], Filter.shape[2:], shape[2:]
+    if batch < im2col_step and Input.is_cpu:
+        departures.meet("deformable_conv_small_batch")
     if Mask is not None and Mask.shape != (expected := (batch, Offset.shape[1] // 2, *counts)):
         raise ValueError(f"Mask must have the shape {list(expected)}, got {list(Mask.shape)}")
     rows, columns = (
@@ -146,6 +150,7 @@ def deformable_conv_v1(
     dilations: Ints = (1, 1),
     groups: int = 1,
     deformable_groups: int = 1,
+    im2col_step: int = 64,
 ) -> Tensor:
     """deformable_conv without a mask."""
     return deformable_conv(
@@ -155,4 +160,5 @@ def deformable_conv_v1(
         dilations=dilations,
         groups=groups,
         deformable_groups=deformable_groups,
+        im2col_step=im2col_step,
     )

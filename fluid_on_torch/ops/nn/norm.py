@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, axis_of, op, product
 from fluid_on_torch.ops.utils import conv_geometry
 from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
@@ -174,6 +175,11 @@ def _group_norm_shape(X: Meta, Scale: Meta | None, Bias: Meta | None, groups: in
     return {"Y": X, "Mean": (batch, groups), "Variance": (batch, groups)}
 
 
+def _about_a_fixed_mean(group: Tensor, epsilon: float) -> Tensor:
+    variance, mean = torch.var_mean(group, tuple(range(1, group.ndim)), correction=0, keepdim=True)
+    return (group - mean.detach()) * (variance + epsilon).rsqrt()
+
+
 @op("group_norm", outputs=("Y", "Mean", "Variance"), shape=_group_norm_shape)
 def group_norm(
     X: Tensor,
@@ -188,7 +194,12 @@ def group_norm(
     """Standardize each sample over each group of channels. If they don't divide evenly, the last group is short."""
     x = conv_geometry.to_channels_first(X, data_layout)
     size, variance, mean = -(-x.shape[1] // groups), None, None
-    if size * groups == x.shape[1]:
+    if X.ndim == 3:
+        departures.meet("group_norm_three_axes")
+    if Scale is None and x.requires_grad and x.is_cpu and departures.meet("group_norm_gradient"):
+        y = torch.cat([_about_a_fixed_mean(part, epsilon) for part in x.split(size, 1)], 1)
+        y = y if Bias is None else y + conv_geometry.per_channel(Bias, x.ndim)
+    elif size * groups == x.shape[1]:
         y = _normalize_groups(x, groups, Scale, Bias, epsilon)
     else:
         y = torch.cat([torch.group_norm(part, 1, eps=epsilon) for part in x.split(size, 1)], 1)

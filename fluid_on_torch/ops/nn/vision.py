@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Ints, Long, Meta, Shape, like, op, product
 from fluid_on_torch.ops.utils import conv_geometry
 from fluid_on_torch.ops.utils.conv_geometry import to_channels_first, to_layout
@@ -66,6 +67,8 @@ def channel_shuffle(X: Tensor, *, groups: int, data_format: str = "NCHW") -> Ten
 @op("shuffle_channel", view_of=("X",), shape=like("X"), lod=None, grad_reads=())
 def shuffle_channel(X: Tensor, *, group: int = 1) -> Tensor:
     """channel_shuffle, under its older name."""
+    if X.requires_grad and X.shape[1] not in (group, group * group) and group != 1:
+        departures.meet("shuffle_channel_gradient")
     return channel_shuffle(X, groups=group)
 
 

@@ -11,6 +11,7 @@ from fluid_on_torch.ops.optim.multi_tensor import (
     batches,
     blend_,
     blend_squares_,
+    note_unsorted_rows,
     numbers,
     roots,
 )
@@ -138,6 +139,7 @@ def rmsprop(
     """
     if centered and MeanGrad is None:
         raise ValueError("centered=True needs the input MeanGrad")
+    note_unsorted_rows(Grad)
     states = [Moment, MeanSquare, *([MeanGrad] if centered and MeanGrad else [])]
     rates, masters = numbers(LearningRate, len(Param)), MasterParam if multi_precision else None
     for batch in batches(Param, Grad, states, [rates], masters, SkipUpdate):

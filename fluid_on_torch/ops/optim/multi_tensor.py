@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.values import SparseRows, describe
 
 Tensors = list[Tensor]
@@ -90,6 +91,15 @@ def _through_copies(
             home.index_copy_(0, rows, new.to(home.dtype).reshape(len(rows), *home.shape[1:]))
         elif new.data_ptr() != home.data_ptr():
             home.copy_(new.reshape(home.shape))
+
+
+def note_unsorted_rows(grads: Gradients) -> None:
+    """For the updates whose kernel in Paddle 1.8 searches a sparse gradient's rows as if they were sorted."""
+    for grad in grads:
+        if isinstance(grad, SparseRows) and grad.rows.is_cpu and departures.is_watched("sparse_unsorted_rows"):
+            rows = grad.rows
+            if (rows[1:] < rows[:-1]).any() and len(rows.unique()) == len(rows):
+                departures.meet("sparse_unsorted_rows")
 
 
 def batches(

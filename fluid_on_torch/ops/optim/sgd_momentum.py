@@ -8,7 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.ops.optim.multi_tensor import MASTER, Gradients, Tensors, batches, check_fit, numbers
+from fluid_on_torch.ops.optim.multi_tensor import (
+    MASTER,
+    Gradients,
+    Tensors,
+    batches,
+    check_fit,
+    note_unsorted_rows,
+    numbers,
+)
 from fluid_on_torch.ops.schema import SparseRows, update_op
 
 _PARAM = {"Param": "ParamOut"}
@@ -69,6 +77,7 @@ def momentum(
     """velocity = mu * velocity + grad; param -= rate * velocity, or rate * (grad + mu * velocity) for Nesterov."""
     if regularization_method not in ("", "l2_decay"):
         raise ValueError(f"regularization_method must be '' or 'l2_decay', got {regularization_method!r}")
+    note_unsorted_rows(Grad)
     decay = regularization_coeff if regularization_method else 0.0
     rates, masters = numbers(LearningRate, len(Param)), MasterParam if multi_precision else None
     for params, grads, (velocities,), (rate,), _ in batches(Param, Grad, [Velocity], [rates], masters, SkipUpdate):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, Ragged, Shape, op
 from fluid_on_torch.ops.sequence.layout import keep_rows, one_per_row
 from fluid_on_torch.ops.utils.segments import check_range, packed_rows, segments, segments_of, segments_with
@@ -47,9 +46,7 @@ def warpctc(
     labels = one_per_row(labels, "Label").long()
     check_range(labels, scores.shape[2], "Label")
     if (labels == blank).any():
-        warnings.warn(
-            f"warpctc: a label is the blank, {blank}. Such a loss means nothing, and is not Paddle's", stacklevel=1
-        )
+        departures.meet("warpctc_blank_label", f"The blank is {blank}")
     lengths = batch.host_lengths.tolist(), targets.host_lengths.tolist()
     loss = F.ctc_loss(scores, labels, *lengths, blank, "none", zero_infinity=True)
     if norm_by_times:  # Paddle divides the gradient by the length, but not the loss.

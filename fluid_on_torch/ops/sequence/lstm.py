@@ -10,13 +10,13 @@ it is reproduced, with a warning. The attribute `true_gradient`, which Paddle la
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, Ragged, Shape, agree, like, op
 from fluid_on_torch.ops.sequence.rnn_steps import (
     Activation,
@@ -42,18 +42,20 @@ class _Settings(NamedTuple):
     projection_clip: float = 0.0
 
 
+def _is_true(asked: bool, weight: Tensor, bias: Tensor, x: Tensor) -> bool:
+    """Whether the gradient is the derivative, and not that of Paddle's vectorized CPU kernel."""
+    if asked or weight.shape[1] // 4 % _LANES or weight.dtype is not torch.float32 or not weight.is_cpu:
+        return True
+    is_trained = torch.is_grad_enabled() and (weight.requires_grad or bias.requires_grad or x.requires_grad)
+    return not (is_trained and departures.meet("lstm_cell_gradient"))
+
+
 def _open_cells(cells: Tensor, settings: _Settings) -> Tensor | None:
     """Which of `cells` [rows, size] pass a gradient on, as a mask that broadcasts; None if all do."""
     clip = settings.cell_clip
-    if settings.true_gradient or cells.shape[1] % _LANES or cells.dtype is not torch.float32 or not cells.is_cpu:
+    if settings.true_gradient:
         return cells.abs() < clip if clip > 0 else None
-    fault = "decides the clipping of 8 cells by the first" if clip > 0 else "trains only the output gate"
-    warnings.warn(
-        f"On a CPU, Paddle's gradient of a float32 LSTM with {cells.shape[1]} cells is faulty: it {fault}. This run "
-        f"does the same, to give Paddle's losses. Set {TRUE_GRADIENT_VARIABLE}=1 for the true gradient, as on a GPU.",
-        stacklevel=1,
-    )
-    if clip > 0:
+    if clip > 0:  # Then the fault is another: the first of 8 cells decides the clipping for all.
         return (cells[:, ::_LANES].abs() < clip).repeat_interleave(_LANES, 1)
     return cells.new_zeros((1, cells.shape[1]))
 
@@ -217,7 +219,7 @@ def lstm(
     _check_shapes(Input.data.shape, Weight.shape, Bias.shape, None, use_peepholes)
     plan = segments_of(Input, "Input").time_major(is_reverse)
     gate, cell, candidate = map(find_activation, (gate_activation, cell_activation, candidate_activation))
-    settings = _Settings(true_gradient, gate, cell, candidate)
+    settings = _Settings(_is_true(true_gradient, Weight, Bias, Input.data), gate, cell, candidate)
     x = Input.data.to(Weight.dtype)
     return _Recurrence.apply(x, Weight, Bias.reshape(-1), None, H0, C0, plan, settings, "Cell" in wanted)[:4]
 
@@ -260,7 +262,9 @@ def lstmp(
     gate, cell, candidate, projected = map(find_activation, names)
     # Paddle squashes the projection with the cell's activation, unless its own is the identity.
     projected = projected if projected is find_activation("identity") else cell
-    settings = _Settings(true_gradient, gate, cell, candidate, projected, cell_clip, proj_clip)
+    settings = _Settings(
+        _is_true(true_gradient, Weight, Bias, Input.data), gate, cell, candidate, projected, cell_clip, proj_clip
+    )
     x = Input.data.to(Weight.dtype)
     return _Recurrence.apply(x, Weight, Bias.reshape(-1), ProjWeight, H0, C0, plan, settings, "Cell" in wanted)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -66,10 +67,28 @@ def top_k_v2(
     return X.topk(k, axis, largest)
 
 
+_HEAP_RATIO = 64
+"""torch.topk calls partial_sort on an axis that is this many times longer than k."""
+
+
 @op("top_k", shape=lambda X, K, k: _top_shapes(X, K, k), **_RANKED)
 def top_k(X: Tensor, K: Tensor | None = None, *, k: int = 1) -> tuple[Tensor, Tensor]:
     """The k largest elements along the last axis, in order, and their positions."""
-    return top_k_v2(X, K, k=k)
+    k = k if K is None else int(K)
+    values, positions = top_k_v2(X, k=k)
+    if not X.is_cpu or k == 1 or not X.numel() or _HEAP_RATIO * k <= X.shape[-1]:
+        return values, positions
+    # Which of equal elements are taken, and in what order, is decided by C++'s partial_sort, as in Paddle.
+    scores, kept = X.detach(), values.detach()
+    is_tied = (kept[..., 1:] == kept[..., :-1]).any(-1) | ((scores >= kept[..., -1:]).sum(-1) > k)
+    if not is_tied.any():
+        return values, positions
+    least = -math.inf if X.is_floating_point() else torch.iinfo(X.dtype).min
+    parts = scores[is_tied].split(max(1, 2**22 // (_HEAP_RATIO * k)))
+    padded = (torch.nn.functional.pad(part, (0, _HEAP_RATIO * k - X.shape[-1]), value=least) for part in parts)
+    positions = positions.clone()
+    positions[is_tied] = torch.cat([part.topk(k).indices for part in padded])
+    return X.gather(-1, positions), positions
 
 
 def _kthvalue_shapes(X: Meta, axis: int, keepdim: bool, zero_dim: bool) -> dict[str, Shape | Meta]:

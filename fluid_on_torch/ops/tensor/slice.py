@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.ops.schema import Floats, Ints, Longs, Meta, Shape, TensorArray, axis_of, like, op, rows
 from fluid_on_torch.ops.schema.attributes import Doubles
@@ -166,6 +167,8 @@ def strided_slice(
         given_integers(ends, EndsTensor, EndsTensorList),
     )
     windows = _windows(axes, starts, ends, given_integers(strides, StridesTensor, StridesTensorList))
+    if any(window.step < -1 for window in windows.values()):
+        departures.meet("strided_slice_backwards")
     return _cut(Input, windows, decrease_axis, zero_dim)
 
 

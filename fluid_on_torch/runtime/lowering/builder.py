@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import UnsupportedError, format_origin, op_failure
 from fluid_on_torch.core.names import EMPTY, GRAD
 from fluid_on_torch.core.places import has_accelerator
 from fluid_on_torch.core.values import NOTHING, Ragged
-from fluid_on_torch.framework import Block, Operator
+from fluid_on_torch.framework import Block, Operator, Variable
 from fluid_on_torch.framework.backward.grad_ops import READS, WRITES, ForwardOps, is_grad_op
 from fluid_on_torch.ops.schema import registry
 from fluid_on_torch.ops.schema.registry import OpDef
@@ -91,8 +93,16 @@ class Builder:
             self.current[name] = self.guard_gradient(node) if name in self.block.vars else node
         return self.current[name]
 
+    def declaration(self, name: str) -> Variable | None:
+        """A persistable variable lives in the Scope even if an inner block declares it."""
+        found = self.block._find_var_recursive(name)
+        if found is None:
+            inner = (block.vars.get(name) for block in self.block.program.blocks)
+            return next((variable for variable in inner if variable is not None and variable.persistable), None)
+        return found
+
     def load(self, name: str, optional: bool) -> Node:
-        variable = self.block._find_var_recursive(name)
+        variable = self.declaration(name)
         missing = None
         if not optional and (variable is None or variable.type not in (VarType.LOD_TENSOR_ARRAY, VarType.RAW)):
             stored = variable is not None and variable.persistable
@@ -183,7 +193,7 @@ class Builder:
     def new_node(self, name: str, ragged: bool = False) -> Node | None:
         if name == EMPTY:
             return None
-        return Node(name, lod=Node(name) if ragged else None, variable=self.block._find_var_recursive(name))
+        return Node(name, lod=Node(name) if ragged else None, variable=self.declaration(name))
 
     def kernel_step(self, op: Operator, definition: OpDef, inputs: dict[str, Any], outputs: dict[str, Any]) -> Step:
         step = Step(
@@ -279,6 +289,24 @@ class Builder:
         node = self.read(name)
         return node if node is None or GRAD in name else self.add(derive(primitives.own, node))
 
+    def differentiated_instead(self, op: Operator, forward: Step) -> Step | None:
+        """As in Paddle, a grad op goes by its own attributes, and by the latest value of a result that it names."""
+        definition = forward.definition
+        if definition is None or definition.random or forward.op is None or is_grad_op(forward.op):
+            return None
+        for slot, result in forward.outputs.items() if not self.closed else ():
+            if isinstance(result, Node) and op._inputs.get(slot) == [result.name] and slot not in forward.inputs:
+                writer = self.current[result.name].producer
+                if writer is not forward and writer is not None:
+                    if writer.definition is definition and departures.follows("overwritten_variable"):
+                        return writer
+                    departures.meet("overwritten_output", result.name, op._origin)
+        own = {name: op._attrs[name] for name in definition.attributes if name in op._attrs}
+        if all(forward.op._attrs.get(name) == value for name, value in own.items()):
+            return None
+        supplied = {name: forward.keywords[name] for name in definition.supplied if name in forward.keywords}
+        return dataclasses.replace(forward, keywords=definition.keywords(forward.op._attrs | own) | supplied)
+
     def gradient_step(self, op: Operator, forward_op: Operator | None) -> Step:
         """The forward step's vector-Jacobian product, at the values that the grad op names now."""
         linked = forward_op in self.built
@@ -289,6 +317,8 @@ class Builder:
         def like(operand: Operand, nodes: list[Any]) -> Operand:
             return nodes if isinstance(operand, list) else nodes[0] if nodes else None
 
+        if linked and (other := self.differentiated_instead(op, forward)) is not None:
+            forward, linked = other, False
         inputs = dict(forward.inputs)
         for slot, operand in inputs.items():
             if op._inputs.get(slot):

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from fluid_on_torch.core.errors import op_failure
+from fluid_on_torch.core import departures
+from fluid_on_torch.core.errors import Origin, op_failure
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged, describe
 from fluid_on_torch.runtime.lowering import primitives
@@ -52,6 +53,7 @@ class Compiled:
         self.module = fx.GraphModule(torch.nn.Module(), self._graph, "LoweredProgram")
         self.forward = self.module.forward
         del self._used, self._sources
+        self.forward.__globals__[departures.ORIGINS] = _Origins(self)
 
     def _call(
         self, target: Callable[..., Any], arguments: Sequence[Any], keywords: Any = None, name: str = ""
@@ -141,6 +143,17 @@ class Compiled:
             if explained is error:
                 raise
             raise explained from error
+
+
+class _Origins:
+    """By line of a module's code, where the script built the op that runs there."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._lines, self._steps = compiled.module.code, compiled._steps
+
+    def get(self, line: int) -> Origin:
+        op, _ = self._steps.get(self._lines.split("\n")[line - 1].split()[0], (None, []))
+        return () if op is None else op._origin
 
 
 def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.errors import EOFException, InvalidArgumentError, PreconditionError
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged
@@ -41,6 +42,7 @@ class DataParallel:
             raise NotImplementedError("an optimizer inside control flow can't train on more than one place")
         self.readers = [op for op in ops if op.type in READER_OPS]
         self.reads = [op for op in ops if op.type == "read"]
+        self._after_last_step: dict[str, tuple[int, int]] = {}
         self.each: list[Operator] = []
         self.once: list[Operator] = []
         self.after: list[Operator] = []
@@ -144,6 +146,10 @@ class DataParallel:
     def run(self, feed: Any, fetched: Sequence[str]) -> list[list[Ragged]]:
         """One step. Returns each fetched variable's value on every place."""
         feeds = self.feeds(feed)
+        is_watched = self.trains and self.device.type == "cpu" and departures.is_watched("data_parallel_set_weight")
+        for name, version in self._versions().items() if is_watched else ():
+            if self._after_last_step.get(name, version) != version:
+                departures.meet("data_parallel_set_weight", name)
         local = self.written_each | set(feeds[0])
         self._give_own_state((local | self.written_after) - self.written_once)
         given = [name for name in self.read_after if name in local or name in self.written_once]
@@ -163,4 +169,14 @@ class DataParallel:
             last = [name for name in dict.fromkeys(fetched) if name in self.written_after]
             for result, scope in zip(results, self.scopes):
                 result |= self._run("after", {name: result[name] for name in given}, last, scope)
+        self._after_last_step = self._versions() if is_watched else {}
         return [[result[name] for result in results] for name in fetched]
+
+    def _versions(self) -> dict[str, tuple[int, int]]:
+        """For each parameter, what changes when it is set."""
+        values = {parameter.name: self.scopes[0].value(parameter.name) for parameter in self.program.all_parameters()}
+        return {
+            name: (value.data_ptr(), value._version)
+            for name, value in values.items()
+            if isinstance(value, torch.Tensor)
+        }

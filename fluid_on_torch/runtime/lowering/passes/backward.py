@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from fluid_on_torch.core.values import map_tensors
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.autograd import backpropagate
 from fluid_on_torch.runtime.lowering.builder import is_sparse
@@ -37,6 +38,10 @@ def _cotangents(gradient: Step, forward: Step) -> Iterator[tuple[Node, Node]]:
         yield from ((a, b) for a, b in zip(listed(outputs), listed(cotangents)) if a is not None and b is not None)
 
 
+def _view(value: Any) -> Any:
+    return map_tensors(lambda tensor: tensor.view_as(tensor), value)
+
+
 class _Fusion:
     def __init__(self, steps: list[Step]) -> None:
         self.reads: Counter[Node] = count_reads(steps)
@@ -46,6 +51,8 @@ class _Fusion:
         self.connected: set[Edge] = set()
         self.leaves: dict[Edge, Step] = {}
         self.done: list[Step] = []
+        self.inner: set[Node] = set()
+        """The forward values inside a segment whose gradients are read."""
         self.begin()
 
     def begin(self) -> None:
@@ -117,6 +124,7 @@ class _Fusion:
     def close(self) -> None:
         if self.late:
             asked = {total: value for total, value in self.totals.items() if self.reads[total]}
+            self.inner.update(asked.values())
             for gradient, edges in self.gradients_of_leaves():
                 leaf = derive(primitives.track, edges[0].value)
                 self.leaves.update(dict.fromkeys(edges, leaf))
@@ -175,7 +183,21 @@ class _Fusion:
                     nodes = [operand_for(Edge(step, slot, k), node) for k, node in enumerate(listed(operand))]
                     step.inputs[slot] = nodes if isinstance(operand, list) else nodes[0]
             steps.append(step)
+            steps += self.set_apart(step)
         return steps
+
+    def set_apart(self, step: Step) -> list[Step]:
+        """A kernel may return its very input, whose gradient includes that of its other uses. A view has its own."""
+        views = []
+        for slot, operand in step.outputs.items() if step in self.tracked else ():
+            nodes = list(listed(operand))
+            for position, node in enumerate(nodes):
+                if node in self.inner:
+                    nodes[position] = raw = Node(node.name, step, node.lod, node.variable)
+                    views.append(Step(_view, {"X": raw}, {"Out": node}, op=step.op).adopt_outputs())
+                    self.tracked.add(views[-1])
+            step.outputs[slot] = nodes if isinstance(operand, list) else nodes[0]
+        return views
 
 
 def fuse_backward(steps: list[Step]) -> list[Step]:
