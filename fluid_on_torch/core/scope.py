@@ -126,6 +126,8 @@ g_scope = Scope()
 
 def global_scope() -> Scope:
     """The Scope that executors use when they are given none."""
+    if not isinstance(g_scope, Scope):
+        raise TypeError(f"scope_guard takes a Scope, and the one that is open was given {g_scope!r}")
     return g_scope
 
 
@@ -137,9 +139,7 @@ def _switch_scope(scope: Scope) -> Scope:
 
 @contextlib.contextmanager
 def scope_guard(scope: Scope) -> Iterator[None]:
-    """Make `scope` the global one inside the block."""
-    if not isinstance(scope, Scope):
-        raise TypeError(f"scope_guard takes a Scope, got {type(scope).__name__}")
+    """Make `scope` the global one inside the block. As in Paddle, anything will do until something is run."""
     left = _switch_scope(scope)
     try:
         yield

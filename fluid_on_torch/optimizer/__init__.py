@@ -10,14 +10,15 @@ from fluid_on_torch.optimizer.adagrad_rmsprop import (
 from fluid_on_torch.optimizer.adam import AdamaxOptimizer, AdamOptimizer, LambOptimizer
 from fluid_on_torch.optimizer.averages import ExponentialMovingAverage, ModelAverage
 from fluid_on_torch.optimizer.base import Optimizer
+from fluid_on_torch.optimizer.dgc import DGCMomentumOptimizer
+from fluid_on_torch.optimizer.pipeline import PipelineOptimizer
 from fluid_on_torch.optimizer.sgd_momentum import (
-    DGCMomentumOptimizer,
     DpsgdOptimizer,
     LarsMomentumOptimizer,
     MomentumOptimizer,
     SGDOptimizer,
 )
-from fluid_on_torch.optimizer.wrappers import LookaheadOptimizer, PipelineOptimizer, RecomputeOptimizer
+from fluid_on_torch.optimizer.wrappers import LookaheadOptimizer, RecomputeOptimizer
 
 SGD, Momentum, LarsMomentum, Dpsgd = SGDOptimizer, MomentumOptimizer, LarsMomentumOptimizer, DpsgdOptimizer
 Adam, Adamax, Lamb = AdamOptimizer, AdamaxOptimizer, LambOptimizer

@@ -7,6 +7,7 @@ from typing import Any
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.optimizer.base import Accumulator, Optimizer, require
+from fluid_on_torch.optimizer.dgc import DGCMomentumOptimizer as DGCMomentumOptimizer  # Its path in 0.1.0.
 
 
 class SGDOptimizer(Optimizer):
@@ -160,35 +161,3 @@ class DpsgdOptimizer(Optimizer):
 
     def _settings(self) -> dict[str, Any]:
         return {"clip": self._clip, "batch_size": self._batch_size, "sigma": self._sigma, "seed": self._seed}
-
-
-class DGCMomentumOptimizer(Optimizer):
-    """Deep gradient compression, which is not implemented.
-
-    Args:
-        learning_rate: The rate: a number, a tensor or a schedule.
-        momentum: The share of the last step that the next one keeps.
-        parameter_list: The parameters to update. Dygraph mode needs it.
-        use_nesterov: Steps along grad + momentum · velocity.
-        regularization: An L1Decay or L2Decay, for the parameters that have none of their own.
-        grad_clip: Clips the gradients before the decay is added, as GradientClipByGlobalNorm does.
-    """
-
-    def __init__(
-        self,
-        learning_rate: Any,
-        momentum: float,
-        rampup_begin_step: int,
-        rampup_step: int = 1,
-        sparsity: Sequence[float] = (0.999,),
-        parameter_list: Iterable[Any] | None = None,
-        use_nesterov: bool = False,
-        num_trainers: int | None = None,
-        regularization: Any = None,
-        grad_clip: Any = None,
-        name: str | None = None,
-    ) -> None:
-        raise NotImplementedError(
-            "DGCMomentumOptimizer is not implemented. It saves traffic between GPUs by delaying small gradients: "
-            "fluid.optimizer.Momentum gives the same update without the delay"
-        )

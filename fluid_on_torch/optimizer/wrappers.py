@@ -7,10 +7,11 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.core import dialect
-from fluid_on_torch.framework import Value, default_startup_program, emit, program_guard
+from fluid_on_torch.framework import default_startup_program, emit, program_guard
 from fluid_on_torch.framework.backward.append import append_backward
 from fluid_on_torch.optimizer.base import Optimizer, Pairs, require, static_only
 from fluid_on_torch.optimizer.clip import error_clip_callback
+from fluid_on_torch.optimizer.pipeline import PipelineOptimizer as PipelineOptimizer  # Its path in 0.1.0.
 
 
 class RecomputeOptimizer(Optimizer):
@@ -103,29 +104,3 @@ def _slow_copy(param: Any) -> Any:
     startup = default_startup_program().global_block()
     startup.append_op(type="assign", inputs={"X": param.name}, outputs={"Out": startup.create_var(**declared)})
     return param.block.create_var(**declared)
-
-
-class PipelineOptimizer:
-    """Trains as `optimizer` does, a batch at a time. The other arguments only spread that work, and have no effect."""
-
-    def __init__(
-        self,
-        optimizer: Any,
-        cut_list: Sequence[Sequence[Value]] | None = None,
-        place_list: Any = None,
-        concurrency_list: Any = None,
-        queue_size: int = 30,
-        sync_steps: int = 1,
-        start_cpu_core_id: int = 0,
-        num_microbatches: int = 1,
-    ) -> None:
-        static_only(self)
-        if num_microbatches != 1 or (isinstance(cut_list, int) and cut_list != 1):  # 2.x has it in second place.
-            raise NotImplementedError("PipelineOptimizer: num_microbatches other than 1 is not implemented")
-        self._optimizer = optimizer
-
-    def minimize(
-        self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
-    ) -> Any:
-        """The inner optimizer's."""
-        return self._optimizer.minimize(loss, startup_program, parameter_list, no_grad_set)

@@ -172,7 +172,11 @@ def test_nccl2_mode_with_several_places_in_each_rank():
 
 def test_what_is_not_implemented_is_refused():
     strategy = DistributedStrategy()
-    for name, value in [("dgc", True), ("sharding_configs", {"mp_degree": 2}), ("amp_configs", {"colour": 1})]:
+    for name, value in [
+        ("tensor_parallel", True),
+        ("sharding_configs", {"mp_degree": 2}),
+        ("amp_configs", {"colour": 1}),
+    ]:
         with pytest.raises(NotImplementedError, match=name):
             setattr(strategy, name, value)
     with pytest.raises(AttributeError, match="shardng"):

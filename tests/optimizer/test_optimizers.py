@@ -247,7 +247,7 @@ def test_what_paddle_drops_in_silence_is_said():
         (lambda: fluid.optimizer.SGD(0.1, grad_clip=1.0), TypeError, "grad_clip"),
         (lambda: fluid.optimizer.SGD(0.1).minimize(fluid.data("x", [2, 2])), AssertionError, r"got \[2, 2\]"),
         (lambda: fluid.optimizer.SGD(0.1).state_dict(), AssertionError, "dygraph mode only"),
-        (lambda: fluid.optimizer.DGCMomentumOptimizer(0.1, 0.9, 0), NotImplementedError, "DGCMomentumOptimizer"),
+        (lambda: fluid.optimizer.DGCMomentumOptimizer(0.1, 0.9, -1), AssertionError, "rampup_begin_step"),
         (lambda: fluid.layers.piecewise_decay([1], [0.1]), ValueError, "need 2 values, got 1"),
     ],
 )

@@ -52,6 +52,11 @@ def get_op_attrs_default_value(op_type: str | bytes) -> dict[str, Any]:
     return {name: a.default for name, a in attributes.items() if a.default not in (None, registry.REQUIRED)}
 
 
+def save_op_compatible_info(desc: Any) -> None:
+    """Have a ProgramDesc, when it is serialized, say which of its ops a Paddle before 1.6 can't run."""
+    desc._lists_required_versions = True
+
+
 def grad_var_suffix() -> str:
     return GRAD
 

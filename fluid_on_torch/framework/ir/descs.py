@@ -281,6 +281,7 @@ class ProgramDesc:
 
     program: Program
     _stamp: int
+    _lists_required_versions = False
 
     def __init__(self, source: ProgramDesc | bytes | None = None) -> None:
         self.program = source.program.clone() if isinstance(source, ProgramDesc) else new_program()

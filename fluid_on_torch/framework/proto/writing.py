@@ -93,10 +93,21 @@ def _write_block(message: Any, block: Block) -> None:
         _write_operator(message.ops.add(), op)
 
 
+_NEW_IN_1_6 = """center_loss coalesce_tensor crop_tensor deformable_conv deformable_conv_v1 dpsgd eye fill_any_like
+    filter_by_instag gather_nd hard_swish instance_norm lookup_table_v2 match_matrix_tensor multiclass_nms2 one_hot_v2
+    prroi_pool scatter_nd_add sequence_pad sequence_topk_avg_pooling sequence_unpad shard_index size strided_slice
+    trilinear_interp unfold unique unique_with_counts var_conv_2d"""
+
+
 def _write_program(message: Any, program: Program) -> None:
     for block in program.blocks:
         _write_block(message.blocks.add(), block)
     message.version.version = program._version()
+    if program.desc._lists_required_versions:
+        message.op_compatible_map.default_required_version = "1.5.0"
+        for op_type in sorted({op.type for block in program.blocks for op in block.ops} & set(_NEW_IN_1_6.split())):
+            required = message.op_compatible_map.pair.add(op_name=op_type).compatible_info
+            required.version, required.type = "1.6.0", "DEFINITELY_NOT"
 
 
 _WRITERS: dict[str, Any] = {

@@ -10,7 +10,7 @@ from fluid_on_torch.contrib import mixed_precision, sparsity
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Program, default_main_program, emit, program_guard
 from fluid_on_torch.incubate.transpiler import collective
-from fluid_on_torch.optimizer import LambOptimizer, LarsMomentumOptimizer
+from fluid_on_torch.optimizer import DGCMomentumOptimizer, LambOptimizer, LarsMomentumOptimizer, PipelineOptimizer
 from fluid_on_torch.optimizer.base import Optimizer, Pairs
 from fluid_on_torch.optimizer.wrappers import RecomputeOptimizer
 from fluid_on_torch.runtime.parallel.multi_rank import synchronize_batch_norms
@@ -52,6 +52,8 @@ _CONFIGS: dict[str, dict[str, Any]] = {
         **_hints("max_merge_var_num send_queue_size independent_recv_thread min_send_grad_num_before_recv"),
         **_hints("thread_pool_size send_wait_times runtime_split_send_recv launch_barrier"),
     },
+    "dgc": {"rampup_begin_step": 0, "rampup_step": 1, "sparsity": [0.999]},
+    "pipeline": {"accumulate_steps": 1, **_hints("micro_batch_size schedule_mode p2p_cache_shape")},
     "hybrid": {"dp_degree": -1, "mp_degree": 1, "pp_degree": 1, "sharding_degree": 1},
 }
 _FIELDS: dict[str, Any] = {
@@ -62,7 +64,7 @@ _FIELDS: dict[str, Any] = {
     **_hints("without_graph_optimization find_unused_parameters"),
     **_hints("cudnn_exhaustive_search conv_workspace_size_limit cudnn_batchnorm_spatial_persistent"),
 }
-_ABSENT = ("dgc", "pipeline", "tensor_parallel", "adaptive_localsgd", "fp16_allreduce", "auto", "semi_auto", "elastic")
+_ABSENT = ("tensor_parallel", "adaptive_localsgd", "fp16_allreduce", "auto", "semi_auto", "elastic")
 
 
 class DistributedStrategy:
@@ -129,15 +131,18 @@ class GradientMergeOptimizer(Optimizer):
         return updates
 
 
-def _layerwise(optimizer: Any, switch: str, settings: dict[str, Any]) -> Any:
-    """LARS in place of Momentum, or LAMB in place of Adam."""
-    replaces = {"lars": "momentum", "lamb": "adam"}[switch]
+def _replaced(optimizer: Any, switch: str, settings: dict[str, Any], ranks: int) -> Any:
+    """LARS or DGC in place of Momentum, or LAMB in place of Adam."""
+    replaces = {"lars": "momentum", "dgc": "momentum", "lamb": "adam"}[switch]
     if getattr(optimizer, "type", None) != replaces:
         raise ValueError(f"DistributedStrategy.{switch} needs a {replaces} optimizer, got {type(optimizer).__name__}")
     shared = {"regularization": optimizer.regularization, "grad_clip": optimizer._grad_clip}
     shared["parameter_list"] = optimizer._parameter_list
     if switch == "lars":
         made: Any = LarsMomentumOptimizer(0.0, optimizer._momentum, **settings, **shared)
+    elif switch == "dgc":
+        shared |= {"use_nesterov": optimizer._use_nesterov, "num_trainers": ranks}
+        made = DGCMomentumOptimizer(0.0, optimizer._momentum, **settings, **shared)
     else:
         moments, excluded = (
             (optimizer._beta1, optimizer._beta2, optimizer._epsilon),
@@ -153,9 +158,9 @@ def _layerwise(optimizer: Any, switch: str, settings: dict[str, Any]) -> Any:
 
 def wrap(optimizer: Any, strategy: DistributedStrategy, ranks: int) -> Any:
     """The optimizer inside all that the strategy adds. `ranks` is how many average their gradients."""
-    for switch in ("lars", "lamb"):
-        if getattr(strategy, switch):
-            optimizer = _layerwise(optimizer, switch, getattr(strategy, f"{switch}_configs"))
+    for switch in ("lars", "lamb", "dgc"):
+        if getattr(strategy, switch) and (switch != "dgc" or ranks > 1):  # Paddle leaves a lone rank uncompressed.
+            optimizer = _replaced(optimizer, switch, getattr(strategy, f"{switch}_configs"), ranks)
     if strategy.recompute:
         if not strategy.recompute_configs["checkpoints"]:
             raise ValueError("DistributedStrategy.recompute needs recompute_configs = {'checkpoints': [...]}")
@@ -165,6 +170,10 @@ def wrap(optimizer: Any, strategy: DistributedStrategy, ranks: int) -> Any:
         settings = dict(strategy.amp_configs)
         lists = [settings.pop(f"custom_{kind}") for kind in ("white_list", "black_list", "black_varnames")]
         optimizer = mixed_precision.decorate(optimizer, mixed_precision.AutoMixedPrecisionLists(*lists), **settings)
+    if strategy.pipeline:
+        if ranks > 1 or merging(strategy):
+            raise UnsupportedError("DistributedStrategy.pipeline is implemented for one rank, without gradient merge")
+        optimizer = PipelineOptimizer(optimizer, num_microbatches=strategy.pipeline_configs["accumulate_steps"])
     if merge := merging(strategy):
         optimizer = GradientMergeOptimizer(optimizer, **merge)
         optimizer._across_ranks = ranks > 1 and not strategy.localsgd

@@ -23,7 +23,19 @@ from fluid_on_torch.incubate.transpiler import DistributeTranspiler
 from fluid_on_torch.io import files
 from fluid_on_torch.runtime.executor import Executor
 
-_STATIC_ONLY = ("amp", "recompute", "gradient_merge", "localsgd", "lars", "lamb", "sharding", "asp", "a_sync")
+_STATIC_ONLY = (
+    "amp",
+    "recompute",
+    "gradient_merge",
+    "localsgd",
+    "lars",
+    "lamb",
+    "sharding",
+    "asp",
+    "a_sync",
+    "dgc",
+    "pipeline",
+)
 
 
 class UtilBase:

@@ -111,6 +111,8 @@ ROWS = {
         "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
     ],
     "paddle.fluid.contrib.slim.quantization.quantization_pass": [
+        "contrib.slim.quantization.op_lists: _op_real_in_out_name, _out_scale_op_list",
+        "contrib.slim.quantization.op_lists",
         "contrib.slim.quantization",
         "contrib.slim.refused: ImperativeQuantAware, Qat2Int8MkldnnPass, Quant2Int8MkldnnPass",
     ],
@@ -127,6 +129,8 @@ ROWS = {
     "paddle.fluid.contrib.sparsity.asp": ["contrib.sparsity.pruning"],
     "paddle.fluid.contrib.sparsity.supported_layer_list": ["contrib.sparsity.pruning"],
     "paddle.fluid.contrib.sparsity.utils": ["contrib.sparsity.masks"],
+    "paddle.fluid.contrib.utils": ["incubate.fleet.hdfs: SingleFileClient as HDFSClient, multi_download, multi_upload"],
+    "paddle.fluid.contrib.utils.hdfs_utils": ["paddle.fluid.contrib.utils: HDFSClient, multi_download, multi_upload"],
 }
 
 IMPORTS = {

@@ -14,4 +14,7 @@ ROWS = {
         "incubate.fleet.pslib: DistributedOptimizer, MPISymetricRoleMaker, Mode, Program",
         "incubate.fleet.pslib",
     ],
+    "paddle.fluid.incubate.fleet.utils.fleet_util": ["incubate.fleet.fleet_util: FleetUtil, HDFSClient"],
+    "paddle.fluid.incubate.fleet.utils.hdfs": ["incubate.fleet.hdfs: HDFSClient"],
+    "paddle.fluid.incubate.fleet.utils.utils": ["incubate.fleet.program_tools"],
 }
