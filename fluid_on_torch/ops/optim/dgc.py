@@ -58,8 +58,8 @@ def dgc(
 
 @op(
     "dgc_momentum",
-    outputs=("ParamOut", "VelocityOut"),
-    shape=lambda Param, Velocity: {"ParamOut": Param, "VelocityOut": Velocity},
+    outputs=("ParamOut", "VelocityOut", "Grad_out?"),
+    shape=lambda Param, Velocity, Grad: {"ParamOut": Param, "VelocityOut": Velocity, "Grad_out": Grad},
     lod=None,
     grad=False,
 )
@@ -69,13 +69,18 @@ def dgc_momentum(
     Velocity: Tensor,
     LearningRate: Tensor,
     current_step: Tensor,
+    nranks: Tensor | None = None,
     *,
     mu: float,
     use_nesterov: bool = False,
     rampup_begin_step: float = -1.0,
-) -> tuple[Tensor, Tensor]:
-    """A step of momentum before `rampup_begin_step`. From then on a plain one, since `dgc` has added the momentum."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A step of momentum before `rampup_begin_step`. From then on a plain one, since `dgc` has added the momentum.
+
+    `nranks` divides a gradient that is the ranks' sum.
+    """
+    Grad = Grad / (1 if nranks is None else nranks)
     if int(current_step.item()) >= int(rampup_begin_step):
-        return Param - LearningRate * Grad, Velocity.clone()
+        return Param - LearningRate * Grad, Velocity.clone(), Grad
     velocity = mu * Velocity + Grad
-    return Param - LearningRate * (Grad + mu * velocity if use_nesterov else velocity), velocity
+    return Param - LearningRate * (Grad + mu * velocity if use_nesterov else velocity), velocity, Grad
