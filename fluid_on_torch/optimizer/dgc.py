@@ -131,7 +131,7 @@ class DGCMomentumOptimizer(Optimizer):
                 "LearningRate": rate,
                 "current_step": self._step,
             },
-            outputs={"ParamOut": param, "VelocityOut": velocity},
+            outputs={"ParamOut": param, "VelocityOut": velocity, "Grad_out": grad},
             attrs=self._settings() | {"rampup_begin_step": float(self._rampup_begin_step)},
         )
 

@@ -58,7 +58,7 @@ def dgc(
 
 @op(
     "dgc_momentum",
-    outputs=("ParamOut", "VelocityOut", "Grad_out?"),
+    outputs=("ParamOut", "VelocityOut", "Grad_out"),
     shape=lambda Param, Velocity, Grad: {"ParamOut": Param, "VelocityOut": Velocity, "Grad_out": Grad},
     lod=None,
     grad=False,
