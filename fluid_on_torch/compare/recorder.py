@@ -93,10 +93,11 @@ def _interpreter(python: PathLike | None, seed: int, api: str | None, gpu_as: st
     from fluid_on_torch.compat.process.runner import python_command, script_environment
     from fluid_on_torch.compat.process.settings import as_environment
 
-    hashes = {"PYTHONHASHSEED": str(seed)}
+    # TF32 rounds to 11 bits, which would hide real differences. NVIDIA's switch turns it off in Paddle too.
+    pinned = {"PYTHONHASHSEED": str(seed), "NVIDIA_TF32_OVERRIDE": "0"}
     if python is None:
         try:
-            return python_command([]), script_environment(as_environment(api, seed, gpu_as) | hashes)
+            return python_command([]), script_environment(as_environment(api, seed, gpu_as) | pinned)
         except ValueError as error:
             raise RecordingError(error) from None
     if api or gpu_as:
@@ -104,7 +105,7 @@ def _interpreter(python: PathLike | None, seed: int, api: str | None, gpu_as: st
     interpreter = shutil.which(os.path.expanduser(python))
     if interpreter is None:
         raise RecordingError(f"can't run {os.fspath(python)!r}: name the python of an environment that has Paddle")
-    environment = {**os.environ, **hashes}
+    environment = {**os.environ, **pinned}
     search_path = environment.get("PYTHONPATH", "").split(os.pathsep)
     environment["PYTHONPATH"] = os.pathsep.join(entry for entry in search_path if entry != STARTUP_FOLDER)
     # Scripts start a bare `python`, which must be that one too.

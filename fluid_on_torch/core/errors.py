@@ -38,6 +38,12 @@ class UnsupportedError(EnforceNotMet, NotImplementedError):
     """Something that Paddle does and fluid_on_torch does not."""
 
 
+def require_posix(what: str, advice: str) -> None:
+    """Refuse, on Windows, what needs `fork` or process groups."""
+    if not hasattr(os, "fork"):
+        raise UnsupportedError(f"{what} needs fork, which this system lacks: {advice}")
+
+
 def user_origin(depth: int = 4) -> Origin:
     """The innermost `depth` frames on the stack that are not this package's."""
     found: list[tuple[str, int, str]] = []

@@ -14,6 +14,7 @@ from torch import Tensor
 from fluid_on_torch.core.dtypes import FROM_TORCH, DTypeLike, VarType, from_numpy, to_numpy, torch_dtype
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.places import CPUPlace, Place, device_of, place_of
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import LoD, Ragged, SparseRows, TensorArray, lengths_of, lod_from_lengths
 
 
@@ -65,7 +66,8 @@ class LoDTensor:
             value = array.detach() if isinstance(array, Tensor) else from_numpy(np.asarray(array))
         except TypeError as error:
             raise InvalidArgumentError(f"LoDTensor.set: {error}") from None
-        self.assign(value.to(device_of(place or CPUPlace()), copy=not zero_copy))
+        placed = to_device(value, device_of(place or CPUPlace()))
+        self.assign(value.clone() if placed is value and not zero_copy else placed)
 
     def _initialized_data(self) -> Tensor:
         if self.data is None:

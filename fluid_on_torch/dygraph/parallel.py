@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.core.comm.env import Job
+from fluid_on_torch.core.places import own_gpu
 from fluid_on_torch.core.values import SparseRows
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
@@ -29,7 +29,7 @@ class ParallelEnv:
         job = process_group.current_job()
         self.nranks = self.world_size = job.size
         self.local_rank = self.rank = job.rank
-        self.dev_id = self.device_id = int((os.environ.get("FLAGS_selected_gpus") or "0").split(",")[0])  # noqa: SIM112
+        self.dev_id = self.device_id = own_gpu()
         self.trainer_endpoints = list(job.endpoints) or [""]
         self.current_endpoint = job.endpoints[job.rank] if job.endpoints else ""
 

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import torch
 
 from fluid_on_torch.core import dialect
-from fluid_on_torch.core.places import Place, as_place, device_of
+from fluid_on_torch.core.places import Place, as_place, device_of, make_current
 from fluid_on_torch.ops.schema.registry import OpDef, lookup
 
 Interceptor = Callable[[Any, Callable[[Any], dict[str, Any]]], dict[str, Any]]
@@ -112,7 +112,8 @@ class Mode(threading.local):
     def _placed(self, place: Any) -> dict[str, Any]:
         if place is None:
             return {"place": self.place, "device": self.device}
-        return {"place": as_place(place), "device": device_of(place)}
+        make_current(device := device_of(place))
+        return {"place": as_place(place), "device": device}
 
 
 mode = Mode()

@@ -11,6 +11,7 @@ import torch
 from fluid_on_torch import layers
 from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.core.errors import UnsupportedError
+from fluid_on_torch.core.places import CUDAPlace, own_gpu, selected_gpus
 from fluid_on_torch.dygraph.parallel import ParallelEnv
 from fluid_on_torch.framework import Value, VarBase, emit, mode
 
@@ -79,7 +80,9 @@ def _or_all(group: Group | None) -> Group:
 
 
 def init_parallel_env() -> ParallelEnv:
-    """Wait for the other ranks."""
+    """Take this rank's own GPU, unless the script has chosen the CPU, and wait for the other ranks."""
+    if mode.place.is_gpu_place() and selected_gpus():
+        mode.switch(mode.eager, CUDAPlace(own_gpu()))
     process_group.world()
     return ParallelEnv()
 

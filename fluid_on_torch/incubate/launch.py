@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fluid_on_torch.core.comm.env import address, free_ports, listed
+from fluid_on_torch.core.errors import require_posix
 
 FIRST_PORT = 6170
 _GRACE = 5.0
@@ -145,6 +146,7 @@ def run(members: Sequence[Member], command: Sequence[str], log_dir: str | None, 
     """
     threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // len(members)))}
     logs = [Path(log_dir, member.log) if log_dir else None for member in members]
+    require_posix("the launcher", "start the ranks with torchrun")
     shown = next((log for member, log in zip(members, logs) if not member.serves), None)
     processes: list[subprocess.Popen[bytes]] = []
     with contextlib.ExitStack() as stack:

@@ -12,6 +12,7 @@ import torch
 from fluid_on_torch import layers
 from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import TORCH, VarType, var_type
+from fluid_on_torch.core.places import CPU
 from fluid_on_torch.framework import Value, VarBase, default_main_program, emit, mode, program_guard, unique_name
 from fluid_on_torch.framework.backward.append import _names, append_backward
 from fluid_on_torch.framework.ir.labels import device_guard, name_scope
@@ -186,11 +187,12 @@ class Optimizer:
     def _table_name(self, name: str) -> str:
         return name if self._name is None else f"{self._name}_{name}"
 
-    def _new_state(self, prefix: str, shape: Any, dtype: Any, fill: float, device: str | None = None) -> Any:
+    def _new_state(self, prefix: str, shape: Any, dtype: Any, fill: float, device: Any = None) -> Any:
+        """`device` is a torch device in dygraph mode, and else a name for `device_guard`."""
         name = unique_name.generate(prefix)
         self._opti_name_list.append(name)
         if mode.eager:
-            data = torch.full(list(shape), fill, dtype=TORCH[var_type(dtype)], device=mode.device)
+            data = torch.full(list(shape), fill, dtype=TORCH[var_type(dtype)], device=device or mode.device)
             variable = VarBase(
                 stored_value(self._accumulators_holder, name, data) if self._accumulators_holder else data
             )
@@ -216,9 +218,11 @@ class Optimizer:
         name = self._table_name(name)
         table = self._accumulators[name]
         if param.name not in table:
-            shape, device = param.shape if shape is None else shape, device or self._param_device_map.get(param.name)
+            shape, home = param.shape if shape is None else shape, device or self._param_device_map.get(param.name)
+            if mode.eager:
+                home = CPU if device == "cpu" else param._value().device
             dtype = param.dtype if dtype is None else dtype
-            table[param.name] = self._new_state(f"{param.name}_{name}", shape, dtype, float(fill_value), device)
+            table[param.name] = self._new_state(f"{param.name}_{name}", shape, dtype, float(fill_value), home)
         elif not mode.eager:
             raise ValueError(f"{param.name} already has the accumulator {name}: use one optimizer for each minimize")
         return table[param.name]
@@ -252,7 +256,8 @@ class Optimizer:
             owner = self._create_master_weight(param) if has_masters and param.dtype in HALVES else param
             for name, fill, scalar in self._state().values():
                 dtype = VarType.FP32 if scalar and owner.dtype in HALVES else None
-                self._add_accumulator(name, owner, dtype, fill, [1] if scalar else None)
+                on_host = "cpu" if scalar and mode.eager else None  # It is read as a number on every step.
+                self._add_accumulator(name, owner, dtype, fill, [1] if scalar else None, device=on_host)
 
     def get_opti_var_name_list(self) -> list[str]:
         """The names of the accumulators."""

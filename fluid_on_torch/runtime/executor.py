@@ -11,7 +11,7 @@ import torch
 
 from fluid_on_torch.core.comm import ps_client
 from fluid_on_torch.core.errors import InvalidArgumentError
-from fluid_on_torch.core.places import as_place, device_of
+from fluid_on_torch.core.places import as_place, device_of, make_current
 from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator, Program, default_main_program, default_startup_program
@@ -72,10 +72,10 @@ def pruned(program: Program, fed: Sequence[str], fetched: Sequence[str], updates
     return lowering.cached(program, ("pruned", tuple(fed), tuple(fetched), tuple(updates)), prune)
 
 
-def _write_rates(program: Any, scope: Scope, device: torch.device) -> None:
+def _write_rates(program: Any, scope: Scope) -> None:
     for name, schedule in getattr(program, "_scheduled", {}).items():
         if variable := program.global_block().vars.get(name):
-            rate = torch.full([1], float(schedule()), dtype=variable._meta.dtype, device=device)
+            rate = torch.full([1], float(schedule()), dtype=variable._meta.dtype)
             scope.store(name, rate)
 
 
@@ -85,6 +85,7 @@ class Executor:
     def __init__(self, place: Any = None) -> None:
         self.place = as_place(place)
         self._device = device_of(self.place)
+        make_current(self._device)
         self._closed = False
         self._on_close: list[Any] = []
 
@@ -122,7 +123,7 @@ class Executor:
         scope = global_scope() if scope is None else scope
         fetched, updates = feeding.split_fetch_list(fetch_list)
         use_prune = use_prune or bool(updates)
-        _write_rates(getattr(program, "_program", program), scope, self._device)
+        _write_rates(getattr(program, "_program", program), scope)
         if not isinstance(program, Program):
             if not hasattr(program, "_run"):
                 raise TypeError(f"Executor.run takes a Program or a CompiledProgram, got {type(program).__name__}")

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import operator
-import re
 
 from fluid_on_torch.core import dialect
 
-_DEVICE = re.compile(r"(cpu|cuda|mps|xpu)(:\d+)?")
+
+def _check_device(name: str) -> None:
+    import torch  # It is slow to import, and only this option needs it here.
+
+    try:
+        torch.device(name)
+    except RuntimeError as error:
+        raise ValueError(f"the device for CUDAPlace must be one that torch knows, got {name!r}: {error}") from None
 
 
 def as_environment(
@@ -24,8 +30,8 @@ def as_environment(
             raise ValueError(f"the seed must lie in [0, 2**31), got {seed}")
         variables["FLUID_ON_TORCH_SEED"] = str(operator.index(seed))
     if gpu_as is not None:
-        if not _DEVICE.fullmatch(str(gpu_as)):
-            raise ValueError(f"the device for CUDAPlace must be cpu, cuda, cuda:N, mps or xpu, got {gpu_as!r}")
+        if gpu_as != "cpu":
+            _check_device(str(gpu_as))
         variables["FLUID_ON_TORCH_GPU_AS"] = str(gpu_as)
     if compile:
         variables["FLUID_ON_TORCH_COMPILE"] = "1"

@@ -1,4 +1,8 @@
-"""Mixed precision in dygraph mode: each op's inputs are cast as it runs."""
+"""Mixed precision in dygraph mode.
+
+A region runs under `torch.autocast`, which casts for products, convolutions and all torch code inside. Torch's lists
+can't be edited and differ between devices, so for the other ops it is suspended, and Paddle's lists decide.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,19 @@ from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import torch
+
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type, stays_wide
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.dtypes import TORCH, VarType
+from fluid_on_torch.core.numerics import autocasting
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import emit, mode
 from fluid_on_torch.framework.eager import Call, intercepting
 
 _FULL = VarType.FP32
+_LOWERED_BY_TORCH = frozenset(("conv2d", "matmul", "matmul_v2", "mul"))
+"""The white ops whose kernels end in a call that torch.autocast lowers on every device."""
 _NORM_LAYERS = ("BatchNorm", "SyncBatchNorm", "LayerNorm")
 
 
@@ -23,6 +32,13 @@ class _Policy(NamedTuple):
     low: VarType
     lists: AutoMixedPrecisionLists
     promote: bool
+
+    def agrees_with_torch(self, op_type: str) -> bool:
+        """Whether torch.autocast does to an op what these lists ask."""
+        if op_type == "torch_module":
+            return self.level != "O2" and op_type not in self.lists.black_list
+        is_traced = mode.tracer is not None  # A Program needs its casts as ops.
+        return op_type in _LOWERED_BY_TORCH and op_type in self.lists.white_list and not is_traced
 
     def dtype_for(self, op_type: str, found: set[Any]) -> VarType:
         if op_type in self.lists.white_list:
@@ -38,17 +54,27 @@ _policy: ContextVar[_Policy | None] = ContextVar("policy")
 
 
 def _cast_inputs(call: Call, proceed: Callable[[Call], Any]) -> Any:
-    policy, op_type = _policy.get(), call.definition.type
-    in_place = any(target is not None for slot, target in call.outputs.items() if not stays_wide(op_type, slot))
-    if policy is None or op_type == "cast" or (in_place and op_type not in policy.lists.white_list):
+    policy = _policy.get()
+    if policy is None or (
+        policy.agrees_with_torch(call.definition.type) and torch.is_autocast_enabled(mode.device.type)
+    ):
         return proceed(call)
+    with torch_private.autocast_suspended():
+        return proceed(_with_casts(call, policy))
+
+
+def _with_casts(call: Call, policy: _Policy) -> Call:
+    op_type = call.definition.type
+    in_place = any(target is not None for slot, target in call.outputs.items() if not stays_wide(op_type, slot))
+    if op_type == "cast" or (in_place and op_type not in policy.lists.white_list):
+        return call
     inputs = {slot: tensors for slot, tensors in call.inputs.items() if not stays_wide(op_type, slot)}
     found = {getattr(x, "dtype", None) for tensors in inputs.values() for x in tensors} & {_FULL, policy.low}
     dtype, arguments = policy.dtype_for(op_type, found), dict(call.arguments)
     for other in found - {dtype}:
         for slot, tensors in inputs.items():
             arguments[slot] = [emit("cast", X=x, out_dtype=dtype) if x.dtype == other else x for x in tensors]
-    return proceed(call._replace(arguments=arguments))
+    return call._replace(arguments=arguments)
 
 
 @contextlib.contextmanager
@@ -73,9 +99,11 @@ def auto_cast(
     lists = AutoMixedPrecisionLists(custom_white_list, custom_black_list)
     policy = _Policy(level, low_type(dtype), lists, use_promote and dialect.current().amp_promotes)
     with contextlib.nullcontext() if _cast_inputs in mode.interceptors else intercepting(_cast_inputs):
-        token = _policy.set(policy if enable and level != "O0" else None)
+        enable = enable and level != "O0"
+        token = _policy.set(policy if enable else None)
         try:
-            yield
+            with autocasting(mode.device, TORCH[policy.low] if enable else None):
+                yield
         finally:
             _policy.reset(token)
 

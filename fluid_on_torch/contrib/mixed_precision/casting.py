@@ -1,6 +1,6 @@
 """Rewriting a Program's forward pass so that some ops run in 16 bits, with `cast` ops wherever the type changes.
 
-Casts are ops, and not `torch.autocast`, because its lists of ops are fixed and differ between devices.
+The casts are ops because scripts inspect and save them. A torch module has none inside, and gets `torch.autocast`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from fluid_on_torch.contrib.mixed_precision.lists import AutoMixedPrecisionLists, low_type, stays_wide
-from fluid_on_torch.core.dtypes import TORCH, VarType
+from fluid_on_torch.core.dtypes import TORCH, VarType, dtype_name
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.framework import Operator, OpRole, Program, Variable, unique_name
@@ -116,6 +116,8 @@ class _Rewrite:
             wanted = op.type in self.lists.white_list or (op.type in self.lists.gray_list and tones == {True})
             low = wanted and op.type != "cast" and self.can_lower(op)
             self.place(op, low)
+            if op.type == "torch_module" and not low and op.type not in self.lists.black_list:
+                op._set_attr("autocast", dtype_name(self.low))
             if not neutral:
                 came_low.update(dict.fromkeys(op.output_arg_names, low))
 

@@ -1,8 +1,13 @@
-"""Loss scaling in dygraph mode."""
+"""Loss scaling in dygraph mode.
+
+torch.amp's GradScaler unscales the gradients, checks them and skips the step. The schedule is ours, since Paddle's can
+wait for several bad steps before it lowers the scale.
+"""
 
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +16,7 @@ import torch
 from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import VarBase, mode
 from fluid_on_torch.framework.eager import wrap
-from fluid_on_torch.ops.optim.loss_scaling import unscale
+from fluid_on_torch.ops.optim.loss_scaling import ScaledStep
 
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf", "use_dynamic_loss_scaling")
 _SAVED = (*_SETTINGS, "incr_count", "decr_count")
@@ -65,9 +70,15 @@ class AmpScaler:
         self.set_decr_ratio(decr_ratio)
         self._incr_every_n_steps, self._decr_every_n_nan_or_inf = incr_every_n_steps, decr_every_n_nan_or_inf
         self._incr_count = self._decr_count = 0
-        self._found_inf = False
+        self._last: ScaledStep | None = None
         self._states: dict[int, OptimizerState] = {}
-        self._overflows: dict[int, bool] = {}
+        self._steps: dict[int, ScaledStep] = {}
+        self._overflowed = False
+
+    @property
+    def _found_inf(self) -> bool:
+        """Whether the gradients that were last unscaled overflowed."""
+        return self._overflowed if self._last is None else self._last.overflowed
 
     is_enable, is_use_dynamic_loss_scaling = _getter("enable"), _getter("use_dynamic_loss_scaling")
     get_init_loss_scaling = _getter("init_loss_scaling")
@@ -80,7 +91,7 @@ class AmpScaler:
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
         """Start again from this scale."""
         self._init_loss_scaling = new_init_loss_scaling
-        self._scale = wrap(torch.full([1], new_init_loss_scaling, dtype=torch.float32, device=mode.device))
+        self._scale = wrap(torch.full([1], new_init_loss_scaling, dtype=torch.float32))
 
     def scale(self, var: Any) -> Any:
         """`var` times the scale, in float32 at least, where it has room."""
@@ -100,25 +111,26 @@ class AmpScaler:
         groups = [item["params"] if isinstance(item, dict) else [item] for item in optimizer._parameter_list]
         found = (param._grad_ivar() for group in groups for param in group)
         gradients = list({id(gradient): gradient for gradient in found if gradient is not None}.values())
-        values, overflowed = unscale([gradient._data for gradient in gradients], self._scale._data)
-        for gradient, value in zip(gradients, values):
-            gradient._data = value
-        self._found_inf = self._overflows[id(optimizer)] = bool(overflowed)
+        step = ScaledStep([gradient._data for gradient in gradients], float(self._scale._data))
+        for gradient in reversed(gradients):
+            gradient._data = step.gradients.pop()
+        self._last = self._steps[id(optimizer)] = step
         self._states[id(optimizer)] = OptimizerState.UNSCALED
 
-    def _may_step(self, optimizer: Any) -> bool:
+    def _step(self, optimizer: Any, update: Callable[[], Any]) -> Any:
         if not self._enable:
-            return True
+            return update()
         if self._states.get(id(optimizer)) is OptimizerState.STEPPED:
             raise RuntimeError("this optimizer has stepped already: call update() first")
         if id(optimizer) not in self._states:
             self._unscale(optimizer)
         self._states[id(optimizer)] = OptimizerState.STEPPED
-        return not self._overflows[id(optimizer)]
+        return self._steps[id(optimizer)].unless_overflowed(update)
 
     def _update(self) -> None:
         """End the step, and move the scale."""
-        overflowed, self._states, self._overflows = any(self._overflows.values()), {}, {}
+        overflowed = any(step.overflowed for step in self._steps.values())
+        self._overflowed, self._last, self._states, self._steps = self._found_inf, None, {}, {}
         if not (self._enable and self._use_dynamic_loss_scaling):
             return
         self._incr_count, self._decr_count = (0, self._decr_count + 1) if overflowed else (self._incr_count + 1, 0)
@@ -130,9 +142,9 @@ class AmpScaler:
 
     def minimize(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`optimizer.minimize`, unless a gradient overflowed, and then the scale's update."""
-        result = optimizer.minimize(*args, **kwargs) if self._may_step(optimizer) else (None, None)
+        result = self._step(optimizer, lambda: optimizer.minimize(*args, **kwargs))
         self._update()
-        return result
+        return (None, None) if self._found_inf else result
 
     def state_dict(self) -> dict[str, Any]:
         """The scale, its counters and the settings."""
@@ -174,7 +186,6 @@ class GradScaler(AmpScaler):
 
     def step(self, optimizer: Any) -> None:
         """`optimizer.step()`, unless a gradient overflowed."""
-        if self._may_step(optimizer):
-            optimizer.step()
+        self._step(optimizer, optimizer.step)
         if not self._use_dynamic_loss_scaling:
             self._states.pop(id(optimizer), None)

@@ -114,6 +114,7 @@ class Group:
 
     def _backend(self, tensor: Tensor) -> Any:
         if tensor.is_cuda and self._nccl is None:
+            torch.cuda.set_device(tensor.device)
             store = distributed.PrefixStore("nccl", self.store)
             nccl: Any = distributed.ProcessGroupNCCL  # type: ignore[attr-defined]
             self._nccl = nccl(store, self.rank, self.size, timedelta(seconds=env.timeout()))

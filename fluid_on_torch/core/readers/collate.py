@@ -13,6 +13,7 @@ from fluid_on_torch.core.dtypes import FROM_TORCH, VarType, dtype_name, from_num
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.places import CPU
 from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import lod_from_lengths
 
 
@@ -45,7 +46,7 @@ def pack(values: Sequence[Any], field: Field, device: torch.device = CPU) -> LoD
                 f"{field.name!r} is declared with the shape {list(field.shape)}, "
                 f"which a batch of shape {list(array.shape)} can't be reshaped to"
             ) from None
-    return LoDTensor.of(from_numpy(array).to(device), lod_from_lengths(lengths))
+    return LoDTensor.of(to_device(from_numpy(array), device), lod_from_lengths(lengths))
 
 
 def _stack(values: Sequence[Any], field: Field) -> np.ndarray:
@@ -111,7 +112,7 @@ def as_tensors(batch: Any) -> list[LoDTensor]:
 
 def on_device(tensor: LoDTensor, device: torch.device) -> LoDTensor:
     """The tensor, or a copy of it on `device`."""
-    return tensor if tensor.data.device == device else LoDTensor.of(tensor.data.to(device), tensor.offsets)
+    return tensor if tensor.data.device == device else LoDTensor.of(to_device(tensor.data, device), tensor.offsets)
 
 
 def check_count(batch: Sequence[Any], names: Sequence[str]) -> None:

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import SparseRows
@@ -37,9 +37,6 @@ _survivors: list[weakref.ref[VarBase]] = []
 _collecting = False
 watchers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 """Objects whose `_before_backward()` is called at each backward, and returns what to call after it."""
-
-# torch.autograd.backward ends in this call, after checks that import SymPy.
-_engine = torch.autograd.Variable._execution_engine.run_backward
 
 
 def _retains_all() -> bool:
@@ -104,7 +101,8 @@ def sweep() -> None:
 
 def _run(roots: Sequence[Tensor], seeds: Sequence[Tensor], keep: bool, again: bool, inputs: Sequence[Tensor]) -> Any:
     try:
-        return _engine(tuple(roots), tuple(seeds), keep, again, tuple(inputs), True, not inputs)
+        with torch_private.autocast_suspended():  # Scripts may call this inside `auto_cast`.
+            return torch_private.run_backward(tuple(roots), tuple(seeds), keep, again, tuple(inputs), True, not inputs)
     except RuntimeError as error:
         if "modified by an inplace operation" in str(error):
             raise RuntimeError(
@@ -127,7 +125,7 @@ def _seed(of: Tensor, given: VarBase | None) -> Tensor:
             f"a starting gradient must be like its tensor, {of.dtype} {list(of.shape)}, "
             f"got {given._data.dtype} {given.shape}"
         )
-    return given._data
+    return given._data.to(of.device)
 
 
 def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_graph: bool) -> None:

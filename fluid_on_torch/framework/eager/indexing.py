@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.framework.tensor.indexing import Plan, number_of, parse, span_of
 from fluid_on_torch.framework.value import Value
 from fluid_on_torch.ops.tensor.slice import fitted, mirrored
@@ -30,7 +31,7 @@ def _arrays(plan: Plan, device: torch.device) -> tuple[Any, ...]:
     reached = 0
     for position, item in plan.arrays.items():
         index += [slice(None)] * (position - reached)
-        index.append(item._data if isinstance(item, Value) else torch.as_tensor(item.copy(), device=device))
+        index.append(to_device(item._data if isinstance(item, Value) else torch.as_tensor(item.copy()), device))
         reached = position + span_of(item)
     return tuple(index)
 

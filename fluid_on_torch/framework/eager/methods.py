@@ -65,7 +65,7 @@ class EagerMethods(TensorMethods):
         return self._on(device_of(CPUPlace()))
 
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Value:
-        return self._on(device_of(CUDAPlace(device_id or 0)))
+        return self._on(device_of("gpu" if device_id is None else CUDAPlace(device_id)))
 
     def contiguous(self) -> Value:
         """This tensor, or a copy of it if it is a view with gaps."""

@@ -19,6 +19,7 @@ from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, fr
 from fluid_on_torch.core.errors import EnforceNotMet, InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import LoD, SparseRows, describe, map_tensors
 from fluid_on_torch.framework import unique_name
 from fluid_on_torch.framework.defaults import default_main_program
@@ -94,7 +95,8 @@ class VarBase(EagerMethods):
             value, self._lod = map_tensors(_copy, value.data), value.offsets
         elif isinstance(value, (np.ndarray, np.generic)):
             source = from_numpy(np.asarray(value))
-            value = source.to(mode.device if place is None else device_of(place), copy=not zero_copy)
+            value = to_device(source, mode.device if place is None else device_of(place))
+            value = source.clone() if value is source and not zero_copy else value
             self._shared = value is source
         elif value is not None and not isinstance(value, (Tensor, tuple)):
             raise TypeError(f"an eager tensor is made from a NumPy array or a torch tensor, got {type(value).__name__}")
@@ -201,6 +203,8 @@ class VarBase(EagerMethods):
         old = self._data
         if self.is_parameter and isinstance(value, Tensor) and value.requires_grad and not self._stop:
             departures.meet("assign_to_parameter", self.name)
+        if self._shared and type(old) is type(value) is Tensor and old.is_cpu is not value.is_cpu:
+            value = to_device(value, old.device)  # A weight stays where it is, whatever it is set from.
         if self._shared and not self._persistable and dialect.current().shares_memory and _alike(old, value):
             self._write(lambda target: target.copy_(aliasing.apart_from(value, old)), keeps_history=False)
         elif not isinstance(value, Tensor) or (value.requires_grad and not self.is_parameter and not self._stop):
@@ -248,6 +252,8 @@ class VarBase(EagerMethods):
     def _take(self, result: VarBase) -> None:
         """Become the result of an in-place function."""
         old, new = self._data, result._data
+        if type(old) is type(new) is Tensor and old.is_cpu is not new.is_cpu:
+            new = to_device(new, old.device)
         if not result.stop_gradient:
             self._stop = None
         if mode.tracer is not None:  # It must see that this tensor is now the result.
@@ -510,7 +516,7 @@ class VarBase(EagerMethods):
         if mode.tracer is not None and mode.eager:
             return super().__setitem__(index, other)
         data = self._data
-        source = other._data.to(data.dtype) if isinstance(other, Value) else data.new_tensor(other)
+        source = other._data.to(data) if isinstance(other, Value) else data.new_tensor(other)
         if dialect.current().shares_memory:
             is_lost = self._is_view and source.requires_grad and torch.is_grad_enabled()
             if is_lost and not departures.meet("write_through_view"):

@@ -17,6 +17,7 @@ from fluid_on_torch.core.places import CPU
 from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.serialization import atomic, tensor_format
 from fluid_on_torch.core.serialization.atomic import PathLike
+from fluid_on_torch.core.transfers import moved
 from fluid_on_torch.core.values import Ragged, SparseRows, describe
 from fluid_on_torch.framework import Block, Parameter, Program, Variable, default_main_program
 from fluid_on_torch.runtime.lowering.primitives import load_lod
@@ -185,13 +186,8 @@ def device_for(executor: Any) -> torch.device:
 
 def store(values: Mapping[str, Ragged], device: torch.device, scope: Scope | None = None) -> None:
     """Put values in a Scope. Callers read and check them all first, so that a bad file changes nothing."""
-    moved = {
-        name: SparseRows(data.rows.to(device), data.value.to(device), data.height)
-        if isinstance(data, SparseRows)
-        else data.to(device)
-        for name, (data, _) in values.items()
-    }
-    for name, data in moved.items():
+    placed = {name: moved(data, device) for name, (data, _) in values.items()}
+    for name, data in placed.items():
         (scope or global_scope()).store(name, data, values[name].lod)
 
 

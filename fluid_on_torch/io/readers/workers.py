@@ -1,6 +1,6 @@
 """A forked process that sends items back, reports its failures, and never outlives its parent.
 
-Readers are closures, which don't pickle, so the process is forked on every platform.
+Readers are closures, which don't pickle, so the process is forked, on macOS too. Windows can't.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
+from fluid_on_torch.core.errors import require_posix
 from fluid_on_torch.core.readers.blocking_queue import check_not_cancelled
 
 _ITEM, _END, _FAILURE = range(3)
@@ -38,6 +39,7 @@ class Worker:
     """
 
     def __init__(self, produce: Callable[[Iterator[Any]], Iterable[Any]], capacity: int) -> None:
+        require_posix("a reader in another process", "use num_workers=0, use_multiprocess=False or xmap_readers")
         context = multiprocessing.get_context("fork")
         self._connection, far_end = context.Pipe()
         # Not a daemon, since a daemon may not start processes of its own, and readers do.

@@ -13,6 +13,7 @@ import torch
 
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.transfers import to_device
 
 _SMALLEST_FEATURE = 1e-6
 
@@ -167,5 +168,5 @@ def as_feed(batch: Samples, slots: Sequence[Slot], device: torch.device) -> dict
             raise InvalidArgumentError(message) from None
         # Paddle gives dense slots the offsets too. They are a valid LoD only where a row is one value.
         lod = (tuple(offsets.tolist()),) if len(array) == len(values) else ()
-        feed[slot.name] = LoDTensor.of(torch.from_numpy(array.copy()).to(device), lod)
+        feed[slot.name] = LoDTensor.of(to_device(torch.from_numpy(array.copy()), device), lod)
     return feed

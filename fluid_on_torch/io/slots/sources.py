@@ -12,11 +12,10 @@ import subprocess
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from fluid_on_torch.core.errors import EnforceNotMet
+from fluid_on_torch.core.errors import EnforceNotMet, require_posix
 
 _PIPE_BYTES = 1 << 20
 _REMOTE = ("hdfs:", "afs:")
-_CUT_SHORT = (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 
 
 class Access(NamedTuple):
@@ -62,6 +61,8 @@ def open_lines(path: str, access: Access) -> Iterator[IO[bytes]]:
     with contextlib.ExitStack() as cleanup:
         stream: IO[bytes] = cleanup.enter_context(open(os.devnull if path.startswith(_REMOTE) else path, "rb"))
         commands = access.commands(path)
+        if commands:
+            require_posix(f"reading {path} through `{commands[-1]}`", "convert the files beforehand")
         if commands and stream.seekable() and os.pread(stream.fileno(), 3, 0) == codecs.BOM_UTF8:
             os.lseek(stream.fileno(), len(codecs.BOM_UTF8), os.SEEK_SET)
         processes = []
@@ -74,7 +75,9 @@ def open_lines(path: str, access: Access) -> Iterator[IO[bytes]]:
         yield stream
         for process in reversed(processes):
             # An early stage is cut short when a later one, such as `head`, has read enough.
-            if (status := process.wait()) and (process is processes[-1] or status not in _CUT_SHORT):
+            if (status := process.wait()) and (
+                process is processes[-1] or status not in (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+            ):
                 how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 raise EnforceNotMet(f"`{process.args!s}` {how} while reading {path}; its messages are above")
 

@@ -13,7 +13,7 @@ import torch
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, torch_dtype
-from fluid_on_torch.framework import VarBase, mode
+from fluid_on_torch.framework import VarBase
 from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.framework.eager import wrap
 
@@ -57,8 +57,8 @@ class LearningRateDecay:
         return rate if isinstance(rate, VarBase) else self.create_lr_var(rate)
 
     def create_lr_var(self, lr: Any) -> VarBase:
-        """A number as a tensor of the schedule's dtype."""
-        return wrap(torch.full([1], float(lr), dtype=torch_dtype(self.dtype), device=mode.device))
+        """A number as a tensor of the schedule's dtype, on the host, where optimizers read it."""
+        return wrap(torch.full([1], float(lr), dtype=torch_dtype(self.dtype)))
 
     def step(self) -> Any:
         """The present rate. It doesn't move the schedule on."""

@@ -55,7 +55,7 @@ def _any_rows(X: Meta, levels: int = 0, kind: VarType = VarType.LOD_TENSOR) -> A
     return Meta((-1, *X.shape[1:]), X.dtype, max(X.lod_level + levels, 0), kind) if X.shape else {}
 
 
-@op("lod_rank_table", shape=unchanged, lod=None, grad=False)
+@op("lod_rank_table", shape=unchanged, host=("X",), lod=None, grad=False)
 def lod_rank_table(X: Ragged, *, level: int = 0) -> Any:
     """The ranking of X's sequences at `level`."""
     if not 0 <= level < len(X.lod):
@@ -64,9 +64,9 @@ def lod_rank_table(X: Ragged, *, level: int = 0) -> Any:
 
 
 @op("max_sequence_len", shape=lambda: COUNT, lod=None, grad=False)
-def max_sequence_len(RankTable: Any, *, device: torch.device) -> Tensor:
+def max_sequence_len(RankTable: Any) -> Tensor:
     """The length of the longest sequence."""
-    return torch.tensor([len(RankTable.sizes)], device=device)
+    return torch.tensor([len(RankTable.sizes)])
 
 
 @op("lod_tensor_to_array", shape=lambda X: _any_rows(X, -1, ARRAY), grad=("X",), grad_reads=())
@@ -117,7 +117,7 @@ def _split_shape(X: Meta) -> dict[str, Any]:
     return dict.fromkeys(("OutTrue", "OutFalse"), _any_rows(X)) if X.shape else {}
 
 
-@op("split_lod_tensor", outputs=("OutTrue", "OutFalse"), shape=_split_shape, grad=("X",), grad_reads=())
+@op("split_lod_tensor", outputs=("OutTrue", "OutFalse"), shape=_split_shape, host=("Mask",), grad=("X",), grad_reads=())
 def split_lod_tensor(X: Ragged, Mask: Tensor, *, level: int = 0) -> tuple[Ragged, Ragged]:
     """The sequences at `level`, or the rows, where Mask holds; and the others."""
     chosen = host_integers(Mask) != 0
@@ -132,6 +132,7 @@ def split_lod_tensor(X: Ragged, Mask: Tensor, *, level: int = 0) -> tuple[Ragged
     "merge_lod_tensor",
     "merge_lod_tensor_infer",
     shape=lambda InTrue: _any_rows(InTrue),
+    host=("X", "Mask"),
     grad=("InTrue", "InFalse"),
     grad_reads=(),
 )

@@ -27,7 +27,15 @@ def _written_meta(X: Meta) -> Meta:
     return X._replace(kind=ARRAY)
 
 
-@op("write_to_array", view_of=("X", "Out"), shape=_written_meta, carried=("Out",), grad=("X", "Out"), grad_reads=())
+@op(
+    "write_to_array",
+    view_of=("X", "Out"),
+    shape=_written_meta,
+    carried=("Out",),
+    host=("Out",),
+    grad=("X", "Out"),
+    grad_reads=(),
+)
 def write_to_array(X: Ragged, I: Tensor, Out: Any = None) -> Ragged:
     """The array with X at position I. It grows as needed."""
     items, index = Out or (), position(I)
@@ -40,7 +48,7 @@ def _item_meta(X: Meta) -> Meta | dict[str, Meta]:
     return X._replace(kind=VarType.LOD_TENSOR) if X.shape else {}
 
 
-@op("read_from_array", view_of=("X",), shape=_item_meta, grad=("X",), grad_reads=())
+@op("read_from_array", view_of=("X",), host=("X",), shape=_item_meta, grad=("X",), grad_reads=())
 def read_from_array(X: Any, I: Tensor, X_W: Any = None) -> Ragged:
     """The item at position I. X_W is for Paddle's own gradient op, and unused."""
     index = position(I)
@@ -49,10 +57,10 @@ def read_from_array(X: Any, I: Tensor, X_W: Any = None) -> Ragged:
     return X[index]
 
 
-@op("lod_array_length", shape=lambda: COUNT, lod=None, grad=False)
-def lod_array_length(X: Any, *, device: torch.device) -> Tensor:
+@op("lod_array_length", shape=lambda: COUNT, host=("X",), lod=None, grad=False)
+def lod_array_length(X: Any) -> Tensor:
     """The number of positions in the array."""
-    return torch.tensor([len(X)], device=device)
+    return torch.tensor([len(X)])
 
 
 def _joined_shape(X: Meta, axis: int, use_stack: bool) -> dict[str, Any]:
@@ -90,13 +98,13 @@ def _either_shape(X: list[Meta]) -> Meta:
     )
 
 
-@op("select_input", view_of=("X",), shape=_either_shape, grad=("X",), grad_reads=())
+@op("select_input", view_of=("X",), host=("X", "Mask"), shape=_either_shape, grad=("X",), grad_reads=())
 def select_input(X: list[Ragged], Mask: Tensor) -> Ragged:
     """X[Mask]. The others need have no value."""
     return X[_branch(Mask, len(X))]
 
 
-@op("select_output", view_of=("X",), shape=unchanged, grad=("X",), grad_reads=())
+@op("select_output", view_of=("X",), host=("X", "Mask"), shape=unchanged, grad=("X",), grad_reads=())
 def select_output(X: Ragged, Mask: Tensor, *, operator: Any) -> list[Ragged]:
     """X in Out[Mask], and no value in the others."""
     count = len(operator.output("Out"))

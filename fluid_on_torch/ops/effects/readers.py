@@ -11,6 +11,7 @@ from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.core.errors import EOFException
 from fluid_on_torch.core.readers.channel import Channel
 from fluid_on_torch.core.readers.collate import Field, check_count, check_tensor
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.ops.schema.attributes import Ints
 from fluid_on_torch.ops.schema.registry import op
@@ -65,4 +66,4 @@ def read(Reader: Any, *, drop_last: bool = True, device: torch.device, operator:
     check_count(batch, names)
     for tensor, field, name in zip(batch, Reader.fields, names):
         check_tensor(tensor, field._replace(name=name))
-    return [Ragged(tensor.data.to(device), tensor.offsets) for tensor in batch]
+    return [Ragged(to_device(tensor.data, device), tensor.offsets) for tensor in batch]

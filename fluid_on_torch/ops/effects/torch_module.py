@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fluid_on_torch.core.dtypes import torch_dtype
+from fluid_on_torch.core.numerics import autocasting
 from fluid_on_torch.ops.schema import Strings, op, rows, unchanged
 
 wrapped: dict[str, Any] = {}
@@ -53,21 +55,26 @@ def torch_module(
     *,
     module: str,
     is_test: bool = False,
+    autocast: str | None = None,
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """Call a module of `from_torch` with these parameters and buffers, and give the buffers' new values too."""
+    """Call a module of `from_torch` with these parameters and buffers, and give the buffers' new values too.
+
+    With `autocast`, the name of a 16-bit type, it runs under torch.autocast. Results of that type become float32 again.
+    """
     layer = _layer(module)
     state = [value.detach().clone() for value in State or ()]
     weights = sorted(layer._weights, key=lambda weight: weight.is_state)
     tensors = {weight.key: weight.for_torch(value) for weight, value in zip(weights, [*(Params or ()), *state])}
     # Modules often work in place, as nn.ReLU(inplace=True) does, and a kernel may not write to its inputs.
     inputs = tuple(x.clone() for x in X)
-    with in_mode(layer.module, not is_test):
+    low = torch_dtype(autocast) if autocast else None
+    with in_mode(layer.module, not is_test), autocasting(X[0].device, low) if low else contextlib.nullcontext():
         results = layer._listed_results(torch.func.functional_call(layer.module, tensors, inputs))
     # functional_call reports a buffer that the module assigned anew by changing the dict.
     for weight, value in zip(weights[len(Params or ()) :], state):
         if tensors[weight.key].data_ptr() != value.data_ptr():
             weight.for_torch(value).copy_(tensors[weight.key].detach())
-    return results, state
+    return [result.float() if result.dtype is low else result for result in results], state
 
 
 @op("torch_module_init", outputs="Out?", shape=unchanged, lod=None, grad=False, effect=True)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fluid_on_torch.core import departures
 from fluid_on_torch.ops.schema import Meta, Shape, agree, axis_of, like, op
+from fluid_on_torch.ops.utils.id_checks import first_outside, needs_check
 
 _INFINITE_LOSS = 1e20  # What Paddle reports for -log(0).
 _LOGIT_RANGE = 64.0  # Paddle's CPU softmax raises any logit that lies further than this below the largest.
@@ -38,6 +39,14 @@ def _declared_loss_shape(scores: Shape, labels: Shape, soft_label: bool, axis: i
     return _loss_shape(scores, labels, soft_label, axis)
 
 
+def _check_labels(labels: Tensor, classes: int, ignore_index: int) -> None:
+    if labels.dtype not in (torch.int32, torch.int64):
+        raise ValueError(f"the labels must be int64 unless soft_label is set, got {labels.dtype}") from None
+    if (outside := first_outside(labels, classes, ignore_index)) is not None:
+        rule = f"lie in [0, {classes}) or be ignore_index ({ignore_index})"
+        raise ValueError(f"every label must {rule}, got {outside}") from None
+
+
 def _negated_at_labels(scores: Tensor, labels: Tensor, ignore_index: int, axis: int = -1) -> Tensor:
     """Minus the score of each label's class, or 0 for an ignored one, in the labels' shape."""
     rows = scores
@@ -45,17 +54,14 @@ def _negated_at_labels(scores: Tensor, labels: Tensor, ignore_index: int, axis: 
         _loss_shape(scores.shape, labels.shape, False, axis)
         rows = scores.movedim(axis, -1).reshape(-1, scores.shape[axis])
     flat = labels.reshape(-1).long() if labels.dtype is torch.int32 else labels.reshape(-1)
+    if needs_check(labels):
+        _check_labels(labels, rows.shape[1], ignore_index)
     try:
         return F.nll_loss(rows, flat, ignore_index=ignore_index, reduction="none").reshape(labels.shape)
     except (IndexError, ValueError, RuntimeError):
         _loss_shape(scores.shape, labels.shape, False, axis)
-        if labels.dtype not in (torch.int32, torch.int64):
-            raise ValueError(f"the labels must be int64 unless soft_label is set, got {labels.dtype}") from None
-        outside = flat[((flat < 0) | (flat >= rows.shape[1])) & (flat != ignore_index)]
-        if not outside.numel():
-            raise
-        rule = f"lie in [0, {rows.shape[1]}) or be ignore_index ({ignore_index})"
-        raise ValueError(f"every label must {rule}, got {int(outside[0])}") from None
+        _check_labels(labels, rows.shape[1], ignore_index)
+        raise
 
 
 def _surprise(probabilities: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fluid_on_torch.ops.schema import Long, Meta, Ragged, Shape, agree, like, op, product
+from fluid_on_torch.ops.utils.id_checks import first_outside, needs_check
 from fluid_on_torch.ops.utils.segments import check_range, segments_of
 
 _SOFTPLUS_IS_LINEAR = 40.0  # torch's own threshold, 20, shows in float64.
@@ -49,14 +51,14 @@ def log_loss(Predicted: Tensor, Labels: Tensor, *, epsilon: float) -> Tensor:
 def bce_loss(X: Tensor, Label: Tensor) -> Tensor:
     """-y log(x) - (1 - y) log(1 - x), with each logarithm at least -100."""
     labels = _shaped_as(X, Label, "Label").to(X.dtype)
-    try:
-        return F.binary_cross_entropy(X, labels, reduction="none")
-    except RuntimeError:
-        if not ((X >= 0) & (X <= 1)).all():
-            raise ValueError(f"X must lie in [0, 1], got values from {X.min():g} to {X.max():g}") from None
-        # Paddle takes any label, and the loss is linear in it.
-        at_zero, at_one = (F.binary_cross_entropy(X, torch.full_like(X, y), reduction="none") for y in (0, 1))
-        return torch.lerp(at_zero, at_one, labels)
+    if not needs_check(X):
+        with contextlib.suppress(RuntimeError):
+            return F.binary_cross_entropy(X, labels, reduction="none")
+    if not ((X >= 0) & (X <= 1)).all():
+        raise ValueError(f"X must lie in [0, 1], got values from {X.min():g} to {X.max():g}")
+    # Paddle takes any label, and the loss is linear in it.
+    at_zero, at_one = (F.binary_cross_entropy(X, torch.full_like(X, y), reduction="none") for y in (0, 1))
+    return torch.lerp(at_zero, at_one, labels)
 
 
 _NLL_REDUCTIONS = ("none", "mean", "sum")
@@ -90,6 +92,8 @@ def nll_loss(
     shapes = _nll_shape(Meta(X.shape), Meta(Label.shape), reduction, zero_dim)
     labels = Label.reshape(X.shape[0], *X.shape[2:]).long()
     counted = labels != ignore_index
+    if needs_check(labels) and first_outside(Label, X.shape[1], ignore_index) is not None:
+        check_range(labels[counted], X.shape[1], "Label")
     try:
         kind = reduction.replace("mean", "sum")
         # torch's gradient for images needs contiguous operands.

@@ -30,7 +30,7 @@ def scale_and_shift(
     return X * factor + bias if bias_after_scale else (X + bias) * factor
 
 
-@op("increment", shape=like("X"), grad=False)
+@op("increment", shape=like("X"), host=("X",), grad=False)
 def increment(X: Tensor, *, step: float = 1.0) -> Tensor:
     """X + step, for an X of one element."""
     if X.numel() != 1:

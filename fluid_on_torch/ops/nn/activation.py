@@ -164,10 +164,13 @@ def swish(X: Tensor, *, beta: float = 1.0) -> Tensor:
     return functional.silu(X) if beta == 1 else X * torch.sigmoid(beta * X)
 
 
+_HARDSWISH_BENDS_AS_IN_PADDLE = torch.__version__ >= "2.8"  # Earlier ones have other gradients at -3 and 3.
+
+
 @op("hard_swish", shape=SAME)
 def hard_swish(X: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0) -> Tensor:
     """x · min(max(x + offset, 0), threshold) / scale."""
-    if (threshold, scale, offset) == (6, 6, 3):
+    if (threshold, scale, offset) == (6, 6, 3) and _HARDSWISH_BENDS_AS_IN_PADDLE:
         return functional.hardswish(X)
     return functional.hardtanh(X + offset, 0.0, threshold) * X / scale
 

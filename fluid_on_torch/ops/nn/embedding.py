@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fluid_on_torch.ops.schema import Long, Longs, Meta, Shape, SparseRows, Strings, op, product
+from fluid_on_torch.ops.utils.id_checks import first_outside, needs_check
 
 
 def _positions(table: SparseRows, ids: Tensor) -> Tensor:
@@ -20,8 +21,15 @@ def _positions(table: SparseRows, ids: Tensor) -> Tensor:
     return order[torch.searchsorted(rows, ids.contiguous())]
 
 
+def _check_ids(ids: Tensor, rows: int, padding_idx: int | None = None) -> None:
+    if (outside := first_outside(ids, rows, padding_idx)) is not None:
+        raise ValueError(f"every id must lie in [0, {rows}), the table's rows, got {outside}") from None
+
+
 def look_up(table: Any, ids: Tensor, padding_idx: int = -1, is_sparse: bool = False) -> Tensor:
     """The rows of `table` [vocabulary, width] at `ids`, as [*ids.shape, width]; zeros for `padding_idx`."""
+    if needs_check(ids) and isinstance(table, Tensor):
+        _check_ids(ids, len(table), None if padding_idx == -1 else padding_idx)
     padded = None if padding_idx == -1 else ids == padding_idx
     if isinstance(table, SparseRows):
         table, ids = table.value, _positions(table, ids if padded is None else ids.where(~padded, table.rows[0]))
@@ -30,8 +38,8 @@ def look_up(table: Any, ids: Tensor, padding_idx: int = -1, is_sparse: bool = Fa
     try:
         found = F.embedding(ids, table, sparse=is_sparse and table.is_leaf)
     except IndexError:
-        outside = ids[(ids < 0) | (ids >= len(table))]
-        raise ValueError(f"every id must lie in [0, {len(table)}), the table's rows, got {int(outside[0])}") from None
+        _check_ids(ids, len(table))
+        raise
     if padded is None:
         return found
     if is_sparse and found.requires_grad:

@@ -3,29 +3,74 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.core.values import map_tensors, tensors_in
 from fluid_on_torch.ops.schema import Meta, op
 
 
+def _owner_of(gradient: Tensor) -> Tensor:
+    owner = gradient.detach()
+    owner.grad = gradient
+    return owner
+
+
+class ScaledStep:
+    """One step's gradients, which torch.amp's scaler unscales and checks. To that scaler, this is the optimizer.
+
+    `gradients` are unscaled copies of those given. The scaler is on the CPU, and serves gradients on any device: it
+    inverts its scale in float64, which not every device has.
+    """
+
+    def __init__(self, gradients: list[Any], scale: float) -> None:
+        # Torch refuses float16 gradients, and has no CUDA kernel for bfloat16 ones.
+        wide = [
+            x.detach().to(torch.promote_types(x.dtype, torch.float32), copy=True, memory_format=torch.contiguous_format)
+            for x in tensors_in(gradients)
+        ]
+        checked = wide or [torch.zeros(1)]  # Nor does it take a step with nothing to check.
+        self.param_groups = [{"params": list(map(_owner_of, checked))}]
+        self._scaler: Any = torch.amp.GradScaler("cpu", init_scale=scale)
+        self._scaler.scale(torch.ones(()))  # It makes its state at the first loss that it sees.
+        self._scaler.unscale_(self)
+        self._overflowed: bool | None = None
+        unscaled = iter(wide)
+        self.gradients = map_tensors(lambda x: next(unscaled).to(x.dtype), gradients)
+        self.param_groups = []
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether a gradient holds inf or nan. It waits for the device, unless `unless_overflowed` has."""
+        if self._overflowed is None:
+            self._overflowed = torch_private.found_overflow(self._scaler, self)
+        return self._overflowed
+
+    def unless_overflowed(self, update: Callable[[], Any]) -> Any:
+        """What `update` returns, or None if the scaler skips it."""
+        self._overflowed = True
+        return self._scaler.step(self, update)
+
+    def step(self, update: Callable[[], Any]) -> Any:
+        """What torch's scaler calls when all the gradients are finite."""
+        self._overflowed = False
+        return update()
+
+
 def unscale(gradients: list[Any], scale: Tensor) -> tuple[list[Any], Tensor]:
-    """Copies of the gradients divided by `scale`, and whether any of them holds inf or nan, of shape [1]."""
-    copies = map_tensors(lambda x: x.detach().clone(memory_format=torch.contiguous_format), gradients)
-    tensors = tensors_in(copies)
-    device = tensors[0].device if tensors else scale.device
-    found, inverse = torch.zeros(1, device=device), scale.detach().double().reciprocal().to(device, torch.float32)
-    for dtype in {tensor.dtype for tensor in tensors}:
-        torch._amp_foreach_non_finite_check_and_unscale_([x for x in tensors if x.dtype == dtype], found, inverse)
-    return copies, found > 0
+    """Copies of the gradients divided by `scale`, and on the host whether any holds inf or nan, of shape [1]."""
+    step = ScaledStep(gradients, float(scale))
+    return step.gradients, torch.tensor([step.overflowed])
 
 
 @op(
     "check_finite_and_unscale",
     view_of=("X",),
+    host=("Scale",),
     outputs=("Out", "FoundInfinite"),
     shape=lambda X: {"Out": X, "FoundInfinite": Meta((1,), torch.bool)},
     lod=None,
@@ -44,6 +89,7 @@ def _scaling_shape(X: list[Meta], PrevLossScaling: Meta, InGoodSteps: Meta, InBa
     "update_loss_scaling",
     view_of=("X", "PrevLossScaling", "InGoodSteps", "InBadSteps"),
     outputs=("Out", "LossScaling", "OutGoodSteps", "OutBadSteps"),
+    host=("FoundInfinite", "PrevLossScaling", "InGoodSteps", "InBadSteps", "StopUpdate"),
     shape=_scaling_shape,
     lod=None,
     grad=False,

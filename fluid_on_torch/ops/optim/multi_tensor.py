@@ -43,7 +43,7 @@ def numbers(tensors: Tensors | None, count: int, default: float = 0.0) -> list[A
     """The value of each one-element tensor, or `default` for each of `count` members if there are none."""
     if tensors is None:
         return [default] * count
-    if tensors[0].is_cpu:
+    if tensors[0].is_cpu or len({tensor.device for tensor in tensors}) > 1:
         return [tensor.item() for tensor in tensors]
     return torch.cat([tensor.reshape(1) for tensor in tensors]).tolist()  # One transfer from the device.
 

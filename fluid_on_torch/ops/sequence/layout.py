@@ -102,7 +102,7 @@ def sequence_pad(X: Ragged, PadValue: Tensor, *, padded_length: int = -1) -> tup
     return batch.pad(X.data, None if padded_length == -1 else padded_length, fill), batch.lengths.clone()
 
 
-@op("sequence_unpad", shape=lambda X: Meta((-1, *(X.shape[2:] or (1,))), None, 1), grad_reads=("X",))
+@op("sequence_unpad", shape=lambda X: Meta((-1, *(X.shape[2:] or (1,))), None, 1), host=("Length",), grad_reads=("X",))
 def sequence_unpad(X: Tensor, Length: Tensor) -> Ragged:
     """The first Length[i] steps of each X[i], as sequences."""
     batch = segments_with(Length, "Length", X.device)
@@ -154,7 +154,7 @@ def sequence_scatter(X: Tensor, Ids: Ragged, Updates: Tensor) -> Tensor:
     return X.reshape(-1).index_add(0, batch.ids * width + ids, Updates.reshape(-1)).reshape(X.shape)
 
 
-@op("sequence_slice", shape=_any_rows)
+@op("sequence_slice", shape=_any_rows, host=("Offset", "Length"))
 def sequence_slice(X: Ragged, Offset: Tensor, Length: Tensor) -> Ragged:
     """Length[i] rows of sequence i, from Offset[i] on."""
     batch, starts, lengths = segments_of(X, "X"), host_integers(Offset), host_integers(Length)
@@ -188,7 +188,7 @@ def _reset_shape(X: Meta, Y: Meta | None, target_lod: Sequence[int], append: boo
     return Meta(X.shape, None, (Y and Y.lod_level) or (X.lod_level + 1 if append else 1))
 
 
-@op("lod_reset", view_of=("X",), shape=_reset_shape, grad=("X",), grad_reads=("X",))
+@op("lod_reset", view_of=("X",), shape=_reset_shape, host=("Y",), grad=("X",), grad_reads=("X",))
 def lod_reset(X: Ragged, Y: Ragged | None = None, *, target_lod: Ints = (), append: bool = False) -> Ragged:
     """X with the LoD of Y. Else Y's values, or `target_lod`, are offsets that replace X's LoD or extend it."""
     lod: LoD

@@ -61,7 +61,7 @@ def _full(shape: Any, value: float, text: str, dtype: torch.dtype, device: torch
         if not dtype.is_floating_point:
             raise
         # A value too large for the type becomes infinity, as it does in C++.
-        return torch.full(shape, value, dtype=torch.float64, device=device).to(dtype)
+        return torch.full(shape, value, dtype=torch.float64).to(dtype).to(device)
 
 
 @op("fill_constant", shape=requested_shape, ignore=("place_type",), **SOURCE)
@@ -74,9 +74,11 @@ def fill_constant(
     shape: Longs = (),
     value: float = 0.0,
     str_value: str = "",
+    force_cpu: bool = False,
     device: torch.device,
 ) -> Tensor:
     """A tensor of one value."""
+    device = torch.device("cpu") if force_cpu else device
     shape = given_integers(shape, ShapeTensor, ShapeTensorList)
     if ValueTensor is None:
         return _full(shape, value, str_value, TORCH[dtype], device)
@@ -90,7 +92,7 @@ def _per_sequence_shape(Input: Meta, shape: Ints, input_dim_idx: int, output_dim
     return batch_like_shape(counted, shape, input_dim_idx, output_dim_idx)
 
 
-@op("fill_constant_batch_size_like", shape=_per_sequence_shape, **SOURCE)
+@op("fill_constant_batch_size_like", shape=_per_sequence_shape, host=("Input",), **SOURCE)
 def fill_constant_batch_size_like(
     Input: Ragged,
     *,
@@ -233,7 +235,7 @@ def diag_embed(Input: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1
     return torch.diag_embed(Input, offset, dim1, dim2)
 
 
-@op("range", shape=lambda: (-1,), **SOURCE)
+@op("range", shape=lambda: (-1,), host=("Start", "End", "Step"), **SOURCE)
 def range_(Start: Tensor, End: Tensor, Step: Tensor) -> Tensor:
     """Start, Start + Step, ... up to End, which is left out."""
     start, end, step = Start.item(), End.item(), Step.item()
@@ -248,7 +250,7 @@ def range_(Start: Tensor, End: Tensor, Step: Tensor) -> Tensor:
     return torch.from_numpy(steps.cumsum(dtype=precision)).to(Start)
 
 
-@op("linspace", shape=lambda: (-1,), **SOURCE)
+@op("linspace", shape=lambda: (-1,), host=("Start", "Stop", "Num"), **SOURCE)
 def linspace(Start: Tensor, Stop: Tensor, Num: Tensor, *, dtype: int = -1) -> Tensor:
     """Num evenly spaced values from Start to Stop, both included."""
     if (count := int(Num)) < 1:
@@ -257,19 +259,19 @@ def linspace(Start: Tensor, Stop: Tensor, Num: Tensor, *, dtype: int = -1) -> Te
     return values.to(TORCH.get(dtype, Start.dtype))
 
 
-@op("shape", shape=lambda Input: Meta((len(Input.shape),), torch.int32), **SOURCE)
+@op("shape", shape=lambda Input: Meta((len(Input.shape),), torch.int32), host=("Input",), **SOURCE)
 def shape_of(Input: Tensor) -> Tensor:
     """Input's sizes. They stay on the CPU, where the ops that take a shape read them."""
     return torch.tensor((Input.value if isinstance(Input, SparseRows) else Input).shape, dtype=torch.int32)
 
 
-@op("size", shape=lambda zero_dim: Meta(() if zero_dim else (1,), torch.int64), **SOURCE)
+@op("size", shape=lambda zero_dim: Meta(() if zero_dim else (1,), torch.int64), host=("Input",), **SOURCE)
 def size(Input: Tensor, *, zero_dim: bool = False) -> Tensor:
-    """How many elements Input has."""
-    return torch.full(() if zero_dim else (1,), Input.numel(), dtype=torch.int64, device=Input.device)
+    """How many elements Input has, on the CPU as a shape is."""
+    return torch.full(() if zero_dim else (1,), Input.numel(), dtype=torch.int64)
 
 
-@op("is_empty", shape=lambda: Meta((1,), torch.bool), **SOURCE)
+@op("is_empty", shape=lambda: Meta((1,), torch.bool), host=("X",), **SOURCE)
 def is_empty(X: Tensor) -> Tensor:
     """Whether X has no elements. It stays on the CPU, where control flow reads it."""
     return torch.tensor([X.numel() == 0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -9,15 +10,25 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.dtypes import TORCH
+from fluid_on_torch.core.transfers import as_uploaded
 from fluid_on_torch.ops.schema import Meta, Shape, agree, broadcast, like, op, rows
 from fluid_on_torch.ops.tensor.slice import fitted
+from fluid_on_torch.ops.utils.id_checks import first_outside, needs_check
 from fluid_on_torch.ops.utils.int_args import resized
+from fluid_on_torch.ops.utils.segments import check_range
 
 
 def _as_vector(index: Tensor) -> Tensor:
     if index.is_floating_point() or index.ndim > 2 or (index.ndim == 2 and index.shape[1] != 1):
         raise ValueError(f"the index must hold integers, in the shape [n] or [n, 1], got {list(index.shape)}")
     return index.reshape(-1)
+
+
+def _select(X: Tensor, axis: int, index: Tensor) -> Tensor:
+    # An index that the device has computed goes unchecked, as in Paddle: models gather too often to wait each time.
+    if needs_check(index) and as_uploaded(index) is not None:
+        check_range(index, X.shape[axis] if X.ndim else 1, "Index")
+    return X.index_select(axis, index)
 
 
 def _last_repeat(index: Tensor) -> Tensor:
@@ -42,7 +53,7 @@ def gather(
     form of the op, which names its axis, always sums.
     """
     index, along = _as_vector(Index), (axis or 0) if Axis is None else int(Axis)
-    out = X.index_select(along, index)
+    out = _select(X, along, index)
     if overwrite and axis is None and Axis is None and out.requires_grad:
         is_last = _last_repeat(index) == torch.arange(len(index), device=index.device)
         out = torch.where(is_last.reshape(-1, *[1] * (out.ndim - 1)), out, out.detach())
@@ -52,7 +63,7 @@ def gather(
 @op("index_select", shape=lambda X, Index, dim: resized(X.shape, dim, Index.shape[:1]), lod=rows("X"), grad=("X",))
 def index_select(X: Tensor, Index: Tensor, *, dim: int = 0) -> Tensor:
     """The slices Index of X along `dim`."""
-    return X.index_select(dim, _as_vector(Index))
+    return _select(X, dim, _as_vector(Index))
 
 
 @op("index_sample", shape=lambda Index: Index.shape, lod="Index", grad=("X",))
@@ -202,10 +213,11 @@ def one_hot_v2(
     depth, classes = depth if depth_tensor is None else int(depth_tensor), X.unsqueeze(-1)
     if allow_out_of_range:
         return (classes == torch.arange(depth, device=X.device)).to(TORCH[dtype])
-    try:
-        return X.new_zeros((*X.shape, depth), dtype=TORCH[dtype]).scatter_(-1, classes.long(), 1)
-    except RuntimeError:
-        raise ValueError(f"the classes must lie in [0, {depth}), got {int(X.min())} to {int(X.max())}") from None
+    zeros = X.new_zeros((*X.shape, depth), dtype=TORCH[dtype])
+    if not needs_check(X) or first_outside(X, depth) is None:
+        with contextlib.suppress(RuntimeError):
+            return zeros.scatter_(-1, classes.long(), 1)
+    raise ValueError(f"the classes must lie in [0, {depth}), got {int(X.min())} to {int(X.max())}")
 
 
 def _one_hot_column_shape(X: Meta, depth_tensor: Meta | None, depth: int, dtype: int) -> Meta:

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.torch_private import batch_norm_with_statistics
+
 _LEAST_VALUES, _RUNS = 512, 32
 
 
@@ -46,4 +48,6 @@ def normalize_batch(x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilo
         values = x.numel() // x.shape[1]
         if values >= _LEAST_VALUES and x.is_contiguous(memory_format=torch.channels_last):
             return _Pooled.apply(x, scale, bias, epsilon, math.gcd(values, _RUNS))
+    if eager and not (x.is_cpu or x.is_meta):
+        return batch_norm_with_statistics(x, scale, bias, epsilon)
     return torch.native_batch_norm(x, scale, bias, None, None, True, 0.0, epsilon)

@@ -13,7 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import Ragged
+from fluid_on_torch.ops.utils.id_checks import first_outside, needs_check
 
 _KEPT_BATCHES = 64
 
@@ -24,7 +26,7 @@ def index_tensor(array: np.ndarray, device: torch.device) -> Tensor:
         with torch.inference_mode(False):
             return index_tensor(array, device)
     tensor = torch.from_numpy(array)
-    return tensor if device.type == "cpu" else tensor.to(device)
+    return tensor if device.type == "cpu" else to_device(tensor, device)
 
 
 def offsets_from(lengths: np.ndarray) -> tuple[int, ...]:
@@ -197,7 +199,7 @@ def packed_rows(value: Ragged, slot: str, lengths: Tensor | None, lengths_slot: 
 
 def check_range(ids: Tensor, size: int, slot: str) -> None:
     """Raise unless every id lies in [0, size)."""
-    if ids.numel():
+    if ids.numel() and not (needs_check(ids) and first_outside(ids, size) is None):
         low, high = map(int, torch.aminmax(ids))
         if low < 0 or high >= size:
             raise ValueError(f"the values of {slot} must lie in [0, {size}), got {low if low < 0 else high}")

@@ -11,6 +11,7 @@ from fluid_on_torch.core import seeding
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import LoD, TensorArray, map_tensors
 from fluid_on_torch.core.values import joined_lod as joined_lod
 
@@ -23,7 +24,7 @@ def load(*, name: str, missing: str | None, device: torch.device | None = None, 
     if value is None and missing:
         fail(message=missing)
     if device is not None and isinstance(value, Tensor) and value.device != device:
-        value = holder.data = value.to(device)  # type: ignore[union-attr]
+        value = holder.data = to_device(value, device)  # type: ignore[union-attr]
     return value
 
 
@@ -96,11 +97,15 @@ def clip_gradient(value: Any, *, bounds: tuple[float, float]) -> Any:
 
 def random_state(*after: Any, device: torch.device) -> Any:
     """The state of the generator. It takes a random op's inputs only so that it stays beside that op."""
-    return seeding.default_generator.get_state() if device.type == "cpu" else torch.cuda.get_rng_state(device)
+    return (
+        seeding.default_generator.get_state()
+        if device.type == "cpu"
+        else torch.get_device_module(device).get_rng_state(device)
+    )
 
 
 def set_random_state(state: Any, device: torch.device) -> None:
     if device.type == "cpu":
         seeding.default_generator.set_state(state)
     else:
-        torch.cuda.set_rng_state(state, device)
+        torch.get_device_module(device).set_rng_state(state, device)

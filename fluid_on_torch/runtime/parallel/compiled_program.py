@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fluid_on_torch.core.errors import InvalidArgumentError, UnsupportedError
-from fluid_on_torch.core.places import CPUPlace, CUDAPlace, Place, as_place, cpu_places, cuda_places
+from fluid_on_torch.core.places import Place, as_place, cpu_places, cuda_places, device_of
 from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.framework import Operator, OpRole, Program, default_main_program
 from fluid_on_torch.runtime import feeding
@@ -86,6 +86,7 @@ class CompiledProgram:
             )
         else:
             self._scopes = self._share_vars_from._scopes
+        self._devices = list(map(device_of, self._places))
         self._snapshot = self._snapshot or self._graph._as_program()
         self._apply_strategy(self._snapshot)
         self._place, self._compiled = place, True
@@ -133,7 +134,7 @@ class CompiledProgram:
             return []
         per_place = isinstance(feed, (list, tuple))
         feed = [self._known(item) for item in feed] if per_place else self._known(feed or {})
-        program, device = self._snapshot, executor._device
+        program, devices = self._snapshot, self._devices
         if prune_to is not None:
             chosen = {op._identity for op in prune_to}
             updates = [op for block in program.blocks for op in block.ops if op._identity in chosen]
@@ -142,12 +143,12 @@ class CompiledProgram:
             raise InvalidArgumentError(f"got {len(feed)} feed dicts for 1 place")
         for _ in range(self._exec_strategy.num_iteration_per_run):
             if len(self._scopes) == 1:
-                results = execute(program, feed[0] if per_place else feed, fetched, self._scopes[0], device)
+                results = execute(program, feed[0] if per_place else feed, fetched, self._scopes[0], devices[0])
                 values = [[value] for value in results]
             else:
                 if "data parallel" not in program._derived:
                     program._derived["data parallel"] = DataParallel(
-                        program, self._scopes, device, bool(self._loss_name)
+                        program, self._scopes, devices, bool(self._loss_name)
                     )
                 values = program._derived["data parallel"].run(feed, fetched)
         if return_merged:
@@ -175,7 +176,7 @@ class ParallelExecutor:
             build_strategy.num_trainers, build_strategy.trainer_id = num_trainers, trainer_id
         self._places = cuda_places() if use_cuda else cpu_places()
         self._scope = scope or global_scope()
-        self._exe = Executor(CUDAPlace(0) if use_cuda else CPUPlace())
+        self._exe = Executor(self._places[0])
         shared = share_vars_from._compiled_program if share_vars_from else None
         self._compiled_program: CompiledProgram = CompiledProgram(main_program or default_main_program())
         self._compiled_program.with_data_parallel(loss_name, build_strategy, exec_strategy, shared)

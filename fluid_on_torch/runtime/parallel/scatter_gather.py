@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from fluid_on_torch.core.errors import InvalidArgumentError
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import Ragged, SparseRows, TensorArray, concatenate, cut
 
 
@@ -30,4 +31,6 @@ def join(shares: Sequence[Ragged], name: str) -> Ragged:
     if len({tensor.shape[1:] for tensor in tensors}) > 1:
         shapes = [list(tensor.shape) for tensor in tensors]
         raise InvalidArgumentError(f"{name} has the shapes {shapes} on its places: fetch it with return_merged=False")
-    return concatenate([Ragged(tensor, share.lod) for tensor, share in zip(tensors, shares)])
+    return concatenate(
+        [Ragged(to_device(tensor, tensors[0].device), share.lod) for tensor, share in zip(tensors, shares)]
+    )

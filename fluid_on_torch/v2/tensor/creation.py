@@ -11,6 +11,7 @@ from fluid_on_torch import layers
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_dtype, var_type
 from fluid_on_torch.core.places import device_of
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.framework import Value, VarBase, emit, mode
 from fluid_on_torch.framework.tensor.linalg import diag
 from fluid_on_torch.framework.tensor.math import clone, multinomial
@@ -50,7 +51,7 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
         data = data._value() if isinstance(data, VarBase) else data
         values = data.detach().clone() if isinstance(data, torch.Tensor) else from_numpy(_as_array(data, dtype))
         device = mode.device if place is None else device_of(place)
-        out: Value = VarBase(values.to(device, values.dtype if dtype is None else torch_dtype(dtype)))
+        out: Value = VarBase(to_device(values if dtype is None else values.to(torch_dtype(dtype)), device))
     elif isinstance(data, Value):
         out = converted(emit("assign", X=data), dtype)
     else:

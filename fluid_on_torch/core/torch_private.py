@@ -1,0 +1,36 @@
+"""The calls into torch that it doesn't promise to keep. Each exists in torch 2.6 and in 2.13."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_torch: Any = torch
+
+run_backward = _torch.autograd.Variable._execution_engine.run_backward
+"""Where torch.autograd.grad and backward end, after checks that import SymPy (a second) and cost 30 µs a step."""
+
+autocast_suspended = _torch._C._DisableAutocast
+"""`torch.autocast(enabled=False)` for every device at once, in a tenth of the time."""
+
+
+@functools.cache
+def has_autocast_rules(device: torch.device) -> bool:
+    """`torch.amp.is_autocast_available` says yes for every backend from outside torch, with rules or without."""
+    if device.type == _torch._C._get_privateuse1_backend_name():
+        return _torch._C._dispatch_has_kernel_for_dispatch_key("aten::mm", "AutocastPrivateUse1")
+    return torch.amp.is_autocast_available(device.type)
+
+
+def batch_norm_with_statistics(x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float) -> Any:
+    """`torch.native_batch_norm` for training, through cuDNN where that applies. F.batch_norm hides the statistics."""
+    use_cudnn = torch.backends.cudnn.enabled
+    return _torch._batch_norm_impl_index(x, scale, bias, None, None, True, 0.0, epsilon, use_cudnn)[:3]
+
+
+def found_overflow(scaler: torch.amp.GradScaler, optimizer: Any) -> bool:
+    """What `scaler.unscale_(optimizer)` found. Torch tells only by skipping the step."""
+    return any(flag.item() for flag in scaler._found_inf_per_device(optimizer).values())

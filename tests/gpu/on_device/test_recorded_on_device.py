@@ -1,0 +1,66 @@
+"""Every case in cases/ on the device, against what Paddle gave on a CPU."""
+
+import functools
+
+import casebook
+import numpy as np
+import pytest
+
+from fluid_on_torch.core.places import CPUPlace, CUDAPlace
+from fluid_on_torch.framework import VarBase, default_main_program, mode
+from fluid_on_torch.ops.schema import registry
+
+read_recording = functools.cache(casebook.read_recording)
+
+ONLY_ON_A_CPU = {}
+"""The cases whose recording no GPU gives, each with the reason."""
+
+
+def pytest_generate_tests(metafunc):
+    families = metafunc.config.getoption("family") or casebook.FAMILIES
+    rows = [
+        pytest.param(name, case, id=f"{name}:{case.name}")
+        for name in families
+        for case in casebook.cases_of(name)
+        if case.name not in ONLY_ON_A_CPU
+    ]
+    metafunc.parametrize(("family", "case"), rows)
+
+
+def assert_same(actual, expected, key, tolerance):
+    assert actual.shape == expected.shape, key
+    if expected.dtype.kind in "fc":
+        np.testing.assert_allclose(actual, expected, err_msg=key, **tolerance)
+    else:
+        np.testing.assert_array_equal(actual, expected, err_msg=key)
+
+
+def run_eagerly_from_the_host(case, fluid):
+    """All the operands but the first start on the host, and so does that one if the op declares it a host slot."""
+    inputs, stays = {}, registry.lookup(case.op).host_slots
+    place = CUDAPlace(0)
+    for slot, items in case.inputs().items():
+        for _, array, lengths in items:
+            value = VarBase(array, CPUPlace() if slot in stays else place)
+            value.get_tensor().set_recursive_sequence_lengths(lengths)
+            inputs.setdefault(slot, []).append(value)
+            place = place if slot in stays else CPUPlace()
+    block = default_main_program().global_block()
+    outputs = {slot: [block.create_var(name=n) for n in names] for slot, names in case.output_names(fluid).items()}
+    block.append_op(type=case.op, inputs=inputs, outputs=outputs, attrs=case.attrs)
+    return {value.name: value.numpy() for slot in case.outputs for value in outputs[slot]}
+
+
+def test_matches_paddle(family, case, monkeypatch, use_dialect):
+    _, expected = read_recording(casebook.recording_path(family, case.api))[case.name]
+    use_dialect(case.api)
+    fluid = casebook.load_fluid(case.api)
+    monkeypatch.setattr(fluid, "CPUPlace", lambda: CUDAPlace(0))
+    monkeypatch.setattr(case, "probe_lod", False, raising=False)
+    with mode.guard(False, CUDAPlace(0), shared=True):
+        for key, value in case.run(fluid).items():
+            assert_same(value, expected[key], key, case.tolerance)
+    if isinstance(case, casebook.Case) and not registry.lookup(case.op).effect:
+        with mode.guard(True, CUDAPlace(0)):
+            for key, value in run_eagerly_from_the_host(case, fluid).items():
+                assert_same(value, expected[key], f"{key}, eagerly", case.tolerance)
