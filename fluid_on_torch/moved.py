@@ -211,7 +211,7 @@ MOVED = {
     "runtime.passes.dead_code": "runtime.lowering.passes.dead_code",
     "runtime.passes.fusions": "runtime.lowering.passes.fusions",
     "runtime.passes.inference": "runtime.lowering.passes.inference",
-    "runtime.passes.native": "runtime.lowering.passes.torch_compile",
+    "runtime.passes.native": "runtime.lowering.passes.regions",
     "runtime.passes.patterns": "runtime.lowering.passes.patterns",
     "runtime.passes.updates": "runtime.lowering.passes.updates",
     "runtime.primitives": "runtime.lowering.primitives",

@@ -16,6 +16,19 @@ run_backward = _torch.autograd.Variable._execution_engine.run_backward
 autocast_suspended = _torch._C._DisableAutocast
 """`torch.autocast(enabled=False)` for every device at once, in a tenth of the time."""
 
+autograd_skipped = _torch._C._AutoDispatchBelowADInplaceOrView
+"""Inside, calls go straight to their kernels, as in inference mode, but their results are ordinary tensors."""
+
+torch_functions_suspended = _torch._C.DisableTorchFunction
+
+weak_tensor = _torch._C._WeakTensorRef
+"""A reference that lets the data go, but keeps the tensor's `_cdata` from being used again."""
+
+
+def has_modes() -> bool:
+    """Whether a TorchDispatchMode or a TorchFunctionMode is watching this thread's calls."""
+    return bool(_torch._C._len_torch_dispatch_stack() or _torch._C._is_torch_function_mode_enabled())
+
 
 @functools.cache
 def has_autocast_rules(device: torch.device) -> bool:

@@ -30,9 +30,7 @@ def run(build, fuse, steps=3):
         executor.run(startup, scope=scope)
         values = [value for _ in range(steps) for value in executor.run(main, {"x": X}, fetches, scope=scope)]
     (plan,) = main._derived.values()
-    return values + [
-        np.array(scope.find_var(p.name).get_tensor()) for p in main.all_parameters()
-    ], plan.compiled.module.code
+    return values + [np.array(scope.find_var(p.name).get_tensor()) for p in main.all_parameters()], plan.compiled.source
 
 
 def both_ways(build):

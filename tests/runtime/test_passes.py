@@ -10,7 +10,6 @@ from fluid_on_torch.ops.loss import cross_entropy
 from fluid_on_torch.ops.utils import gemm
 from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
 from fluid_on_torch.runtime.lowering import lowering
-from fluid_on_torch.runtime.lowering.passes import torch_compile
 
 IMAGES = np.random.RandomState(0).uniform(-1, 1, (6, 1, 12, 12)).astype("float32")
 
@@ -36,7 +35,7 @@ def train(monkeypatch, fuse, sizes=(6, 6, 6)):
 
 
 def source_of(program):
-    return list(program._derived.values())[-1].compiled.module.code
+    return list(program._derived.values())[-1].compiled.source
 
 
 def test_training_fusions(monkeypatch):
@@ -81,29 +80,6 @@ def test_batch_norm_is_exact_with_channels_last(shape):
         return y.float(), torch.autograd.grad((y * weights).sum(), x)
 
     torch.testing.assert_close(results(torch.float32), results(torch.float64), rtol=1e-5, atol=8e-6)
-
-
-def test_compile_keeps_the_losses_and_recompiles_a_bounded_number_of_times(monkeypatch):
-    sizes, graphs, compile_ = (6, 6, 5, 4, 3, 6), [], torch.compile
-    plain = train(monkeypatch, True, sizes)[0]
-    monkeypatch.setenv(torch_compile.ENVIRONMENT_VARIABLE, "1")
-    monkeypatch.setattr(torch_compile, "_has_compiler", lambda: True)
-    monkeypatch.setattr(torch, "compile", lambda f: compile_(f, backend=lambda graph, _: graphs.append(graph) or graph))
-    np.testing.assert_allclose(train(monkeypatch, True, sizes[:3])[0], plain[:3], rtol=1e-4)
-    after_one_change = len(graphs)
-    torch.compiler.reset()
-    np.testing.assert_allclose(train(monkeypatch, True, sizes)[0], plain, rtol=1e-4)
-    assert 0 < len(graphs) - after_one_change <= after_one_change
-
-
-def test_compile_without_a_compiler_warns_and_runs(monkeypatch):
-    monkeypatch.setenv(torch_compile.ENVIRONMENT_VARIABLE, "1")
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    torch_compile._has_compiler.cache_clear()
-    with pytest.warns(UserWarning, match="found none"):
-        losses = train(monkeypatch, True)[0]
-    torch_compile._has_compiler.cache_clear()
-    assert losses[-1] < losses[0]
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fluid_on_torch.ops.utils.segments import index_tensor
+
 _WORDS, _MIDDLE = 312, 156
 _U64 = np.uint64
 
@@ -46,9 +48,14 @@ def uniform(classes: int, count: int, seed: int, device: torch.device) -> Tensor
     """`count` draws from [0, classes)."""
     if not seed:
         return torch.randint(classes, (count,), device=device)
+    return _seeded_uniform(classes, count, seed, device)
+
+
+@functools.lru_cache(8)
+def _seeded_uniform(classes: int, count: int, seed: int, device: torch.device) -> Tensor:
     # C++ would draw again after a word too large for any class, which is less likely than one in 2³².
     draws = np.minimum(_words(seed, count) // _U64((2**64 - 1) // classes), _U64(classes - 1))
-    return torch.from_numpy(draws.astype(np.int64)).to(device)
+    return index_tensor(draws.astype(np.int64), device)
 
 
 def log_uniform(classes: int, count: int, seed: int, device: torch.device) -> Tensor:

@@ -24,7 +24,7 @@ _LOGIT_LIMIT = 40.0
 
 
 def _check_rows(x: Tensor, labels: Tensor, slot: str) -> None:
-    if len(x) != len(labels):
+    if x.shape[0] != labels.shape[0]:
         raise ValueError(f"{slot} needs a row for each of the {len(x)} examples, got {len(labels)}")
 
 
@@ -74,7 +74,7 @@ def nce(
     Cost [batch, 1] adds -log(s / (s + b)) for each label and -log(b / (s + b)) for each drawn class.
     """
     _check_rows(Input, Label, "Label")
-    batch, classes, device = len(Input), num_total_classes, Input.device
+    batch, classes, device = Input.shape[0], num_total_classes, Input.device
     tables = CustomDistProbs, CustomDistAlias, CustomDistAliasProbs
     if sampler not in (_UNIFORM, _LOG_UNIFORM, _CUSTOM):
         raise ValueError(f"sampler must be 0 (uniform), 1 (log-uniform) or 2 (custom), got {sampler}")
@@ -98,8 +98,8 @@ def nce(
         chances = custom[0][ids] if sampler == _CUSTOM else class_samplers.log_uniform_probability(ids, classes - 1)
     log_scores = F.logsigmoid(_logits(Input, Weight, Bias, ids, is_sparse))
     odds = log_scores - (chances * num_neg_samples).to(torch.promote_types(log_scores.dtype, chances.dtype)).log()
-    true_odds, noise_odds = odds.split([labels.shape[1], num_neg_samples], 1)
-    cost = -F.logsigmoid(torch.cat([true_odds, -noise_odds], 1)).sum(1, keepdim=True).to(Input.dtype)
+    signs = odds.new_full(ids.shape[1:], -1).where(torch.arange(ids.shape[1], device=device) >= labels.shape[1], 1)
+    cost = -F.logsigmoid(odds * signs).sum(1, keepdim=True).to(Input.dtype)
     if SampleWeight is not None:  # Paddle reads only as many weights as there are rows.
         cost = cost * SampleWeight.reshape(-1)[:batch].reshape(batch, 1)
     return cost, log_scores.detach().exp(), ids

@@ -199,7 +199,8 @@ def packed_rows(value: Ragged, slot: str, lengths: Tensor | None, lengths_slot: 
 
 def check_range(ids: Tensor, size: int, slot: str) -> None:
     """Raise unless every id lies in [0, size)."""
-    if ids.numel() and not (needs_check(ids) and first_outside(ids, size) is None):
+    # The host reads only a yes or a no, which stays the same from one step to the next.
+    if not (first_outside(ids, size) is None if needs_check(ids) else torch.equal(ids.clamp(0, size - 1), ids)):
         low, high = map(int, torch.aminmax(ids))
         if low < 0 or high >= size:
             raise ValueError(f"the values of {slot} must lie in [0, {size}), got {low if low < 0 else high}")

@@ -39,21 +39,27 @@ def _identifier(text: str) -> str:
 
 
 class Compiled:
-    """A module called as `module(scope, *inputs)`, each input Ragged, which returns a list of Ragged."""
+    """A module called as `module(scope, *inputs)`, which returns a list. With `ragged`, inputs come with their LoD."""
 
-    def __init__(self, inputs: Sequence[Node], steps: Sequence[Step]) -> None:
+    def __init__(self, inputs: Sequence[Node], steps: Sequence[Step], ragged: bool = True) -> None:
         self._graph, self._used = fx.Graph(), count_reads(steps)
         self._sources: dict[Node, fx.Node] = {}
         self._steps: dict[str, tuple[Any, list[tuple[str, str]]]] = {}
         self._scope = self._graph.placeholder("scope")
         for index, node in enumerate(inputs):
-            self._unpack(self._graph.placeholder(f"input_{index}"), node, ragged=True)
+            self._unpack(self._graph.placeholder(f"input_{index}"), node, ragged)
         for step in steps:
             self._add(step)
         self.module = fx.GraphModule(torch.nn.Module(), self._graph, "LoweredProgram")
         self.forward = self.module.forward
         del self._used, self._sources
+        self.regions: list[Any] = [step.kernel for step in steps if hasattr(step.kernel, "plain")]
         self.forward.__globals__[departures.ORIGINS] = _Origins(self)
+
+    @property
+    def source(self) -> str:
+        """The module's Python, followed by that of its regions."""
+        return "".join([self.module.code, *(region.plain.source for region in self.regions)])
 
     def _call(
         self, target: Callable[..., Any], arguments: Sequence[Any], keywords: Any = None, name: str = ""
@@ -135,7 +141,7 @@ class Compiled:
         shown = [f"{label}: {describe(values.get(local))}" for label, local in operands[:12]]
         return op_failure(op.type, error, shown, op._origin)
 
-    def __call__(self, scope: Any, *inputs: Ragged) -> list[Ragged]:
+    def __call__(self, scope: Any, *inputs: Any) -> list[Any]:
         try:
             return self.forward(scope, *inputs)
         except Exception as error:

@@ -28,10 +28,12 @@ fusion = not os.environ.get(NO_FUSION_VARIABLE)
 class Body:
     """A block as a function of named values, which autograd can see through. It leaves the Scope alone."""
 
+    replays = False
+
     def __init__(self, block: Block, outputs: Sequence[str], device: torch.device, observed: bool = False) -> None:
-        builder = Builder(block, device, (), Body, closed=True, observed=observed)
+        builder = Builder(block, device, (), type(self), closed=True, observed=observed)
         builder.add_ops(block.ops)
-        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed, device)
+        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed, device, self.replays)
         read = {node for step in steps for node in step.reads()}
         inputs = {name: node for name, node in builder.inputs.items() if node in read or node.lod in read}
         self.inputs, self.outputs = list(inputs), list(outputs)
@@ -40,6 +42,12 @@ class Body:
 
     def __call__(self, values: Mapping[str, Ragged], scope: Scope | None) -> dict[str, Ragged]:
         return dict(zip(self.outputs, self.compiled(scope, *[values.get(name, NOTHING) for name in self.inputs])))
+
+
+class _ProgramBody(Body):
+    """A sub-block that only an Executor runs. Other Bodies are PyTorch's to trace, so they keep to their kernels."""
+
+    replays = True
 
 
 LowerBody = Callable[[Block, Sequence[str]], Body]
@@ -87,7 +95,7 @@ def lower(
     With `frozen`, it serves only that Scope, whose weights become constants of the module.
     """
     with _collector_paused():
-        builder = Builder(block, device, fed, Body, observed=observed)
+        builder = Builder(block, device, fed, _ProgramBody, observed=observed)
         builder.add_ops(block.ops if ops is None else ops)
         steps = passes.optimize(builder.finish(fetched), fusion, observed, frozen, device)
         return Compiled(list(builder.inputs.values()), steps)

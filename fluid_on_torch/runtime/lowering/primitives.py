@@ -14,6 +14,7 @@ from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import LoD, TensorArray, map_tensors
 from fluid_on_torch.core.values import joined_lod as joined_lod
+from fluid_on_torch.runtime.lowering.replay import recorder
 
 
 def load(*, name: str, missing: str | None, device: torch.device | None = None, scope: Scope) -> Any:
@@ -97,6 +98,7 @@ def clip_gradient(value: Any, *, bounds: tuple[float, float]) -> Any:
 
 def random_state(*after: Any, device: torch.device) -> Any:
     """The state of the generator. It takes a random op's inputs only so that it stays beside that op."""
+    recorder.refuse("a draw is repeated from the generator's state")
     return (
         seeding.default_generator.get_state()
         if device.type == "cpu"

@@ -10,7 +10,8 @@ from fluid_on_torch.runtime.lowering.passes import fusions, inference
 from fluid_on_torch.runtime.lowering.passes.backward import fuse_backward
 from fluid_on_torch.runtime.lowering.passes.constants import fold_constants
 from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
-from fluid_on_torch.runtime.lowering.passes.torch_compile import compile_regions
+from fluid_on_torch.runtime.lowering.passes.loads import group_loads
+from fluid_on_torch.runtime.lowering.passes.regions import form_regions
 from fluid_on_torch.runtime.lowering.passes.updates import group_updates
 from fluid_on_torch.runtime.lowering.placement import place_steps
 from fluid_on_torch.runtime.lowering.steps import Step
@@ -31,9 +32,11 @@ def optimize(
     if fuse:
         steps = drop_dead_steps(steps, keep_forwards=True)
         steps = fuse_backward(steps) if observed else _fuse_forward(fuse_backward(group_updates(steps)), frozen)
-    return compile_regions(place_steps(drop_dead_steps(steps), device))
+    steps = place_steps(drop_dead_steps(steps), device)
+    return group_loads(form_regions(steps, device)) if fuse and not observed else steps
 
 
-def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU) -> list[Step]:
+def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU, replays: bool = False) -> list[Step]:
     """The passes for a closed graph."""
-    return place_steps(drop_dead_steps(_fuse_forward(steps) if fuse else steps), device)
+    steps = place_steps(drop_dead_steps(_fuse_forward(steps) if fuse else steps), device)
+    return form_regions(steps, device, is_body=True) if fuse and replays else steps

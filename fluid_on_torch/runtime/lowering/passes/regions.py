@@ -1,0 +1,66 @@
+"""Gathering the pure steps between two effects into a region that can be replayed. See `lowering.replay`."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import torch
+
+from fluid_on_torch.core.dtypes import VarType
+from fluid_on_torch.runtime.lowering import primitives
+from fluid_on_torch.runtime.lowering.builder import is_sparse
+from fluid_on_torch.runtime.lowering.codegen import Compiled
+from fluid_on_torch.runtime.lowering.replay import inductor
+from fluid_on_torch.runtime.lowering.replay.region import Region
+from fluid_on_torch.runtime.lowering.steps import Node, Step, count_reads
+
+LEAST_STEPS = 3
+_LOADS = (primitives.load, primitives.load_lod)
+
+
+def _is_array(node: Node) -> bool:
+    return node.variable is not None and node.variable.type == VarType.LOD_TENSOR_ARRAY
+
+
+def _stays_outside(step: Step, is_body: bool) -> bool:
+    """A copy must be new on every run, the size of merged sparse rows depends on values, and a loop's arrays grow."""
+    if step.kernel is primitives.own or any(map(is_sparse, step.reads())):
+        return True
+    return is_body and any(map(_is_array, step.reads()))
+
+
+def _as_region(steps: list[Step], reads: Counter[Node], compiles: bool) -> list[Step]:
+    if len(steps) < LEAST_STEPS:
+        return steps
+    own, written = count_reads(steps), dict.fromkeys(node for step in steps for node in step.writes())
+    # LoDs come first, since any that is not empty ends the look at the inputs.
+    inputs = sorted((node for node in own if node not in written), key=lambda node: node.variable is not None)
+    outputs = [node for node in written if reads[node] > own[node]]
+    plain = Compiled(inputs, [*steps, Step(primitives.give, {"X": outputs})], ragged=False)
+    return [Step(Region(plain, compiles), {"X": inputs}, {"Out": outputs}).adopt_outputs()]
+
+
+def form_regions(steps: list[Step], device: torch.device, is_body: bool = False) -> list[Step]:
+    """Loads rise above a region, and what stays outside sinks below it."""
+    compiles = inductor.is_wanted()
+    if device.type != "cpu" and not compiles:
+        return steps
+    reads, done = count_reads(steps), list[Step]()
+    region: list[Step] = []
+    below: list[Step] = []
+    inside: set[Node] = set()
+    late: set[Node] = set()
+    for step in steps:
+        is_outside = step.kernel in _LOADS or _stays_outside(step, is_body)
+        if step.effect or not (is_outside or late.isdisjoint(step.reads())):
+            done += [*_as_region(region, reads, compiles), *below]
+            region, below, inside, late = [], [], set(), set()
+        if not (step.effect or is_outside):
+            region.append(step)
+            inside.update(step.writes())
+        elif inside.isdisjoint(step.reads()) and late.isdisjoint(step.reads()):
+            done.append(step)
+        else:
+            below.append(step)
+            late.update(step.writes())
+    return done
