@@ -21,7 +21,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
 from fluid_on_torch.core.errors import require_posix
+from fluid_on_torch.core.places import CPUPlace
 from fluid_on_torch.core.readers.blocking_queue import check_not_cancelled
+from fluid_on_torch.framework import mode
 
 _ITEM, _END, _FAILURE = range(3)
 _POLL_SECONDS = 0.2
@@ -96,6 +98,7 @@ def _serve(produce: Callable[[Iterator[Any]], Iterable[Any]], pipe: Connection, 
     """The child's life. Items are pickled as they come, since a reader may reuse its buffers."""
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's to report.
     signal.signal(signal.SIGTERM, _exit_now)
+    mode.switch(mode.eager, CPUPlace())  # A forked process can't use its parent's GPU.
     outbox: queue.Queue[bytes | None] = queue.Queue(capacity)
     sender = threading.Thread(target=_send_all, args=(outbox, pipe), daemon=True)
     sender.start()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -61,12 +61,6 @@ class ScaledStep:
         return update()
 
 
-def unscale(gradients: list[Any], scale: Tensor) -> tuple[list[Any], Tensor]:
-    """Copies of the gradients divided by `scale`, and on the host whether any holds inf or nan, of shape [1]."""
-    step = ScaledStep(gradients, float(scale))
-    return step.gradients, torch.tensor([step.overflowed])
-
-
 @op(
     "check_finite_and_unscale",
     view_of=("X",),
@@ -76,9 +70,12 @@ def unscale(gradients: list[Any], scale: Tensor) -> tuple[list[Any], Tensor]:
     lod=None,
     grad=False,
 )
-def check_finite_and_unscale(X: list[Any], Scale: Tensor) -> tuple[list[Any], Tensor]:
-    """Each of X divided by Scale, and whether any holds inf or nan."""
-    return unscale(X, Scale)
+def check_finite_and_unscale(
+    X: list[Any], Scale: Tensor, *, wanted: Collection[str] = ("FoundInfinite",)
+) -> tuple[list[Any], Tensor | None]:
+    """Each of X divided by Scale, and on the host whether any holds inf or nan."""
+    step = ScaledStep(X, float(Scale))
+    return step.gradients, torch.tensor([step.overflowed]) if "FoundInfinite" in wanted else None
 
 
 def _scaling_shape(X: list[Meta], PrevLossScaling: Meta, InGoodSteps: Meta, InBadSteps: Meta) -> dict[str, Any]:

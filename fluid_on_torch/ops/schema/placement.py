@@ -91,11 +91,14 @@ def placed_update(definition: OpDef) -> Callable[..., None]:
     assert update is not None
     if not has_accelerator():
         return update
+    params = next(iter(definition.state))
 
     def run(*operands: Any, **keywords: Any) -> None:
         slots = dict(zip(definition.inputs, operands)) | keywords
-        homes = [tensors_in(param)[0].device for param in slots["Param"]]
-        slots["Grad"] = list(map(moved, slots["Grad"], homes))
+        homes = [tensors_in(param)[0].device for param in slots[params]]
+        for slot in definition.inputs.keys() - definition.state.keys() - definition.host_slots:
+            if slots.get(slot):
+                slots[slot] = list(map(moved, slots[slot], homes))
         for home in dict.fromkeys(homes):
             own = [position for position, device in enumerate(homes) if device == home]
             chosen = {slot: [slots[slot][k] for k in own] for slot in definition.inputs if slots.get(slot)}

@@ -6,6 +6,9 @@ import paddle.fluid as fluid
 import pytest
 from paddle.fluid import dygraph, layers
 
+from fluid_on_torch.core.places import CPU, device_of
+from fluid_on_torch.runtime.parallel import compiled_program
+
 X = np.arange(48, dtype="float32").reshape(12, 4) / 40
 IDIOMS = []
 
@@ -225,6 +228,20 @@ def loaders_feed_a_layer(place):
 
 
 @idiom
+def a_worker_computes_with_tensors(place):
+    class Rows(paddle.io.Dataset):
+        def __len__(self):
+            return len(X)
+
+        def __getitem__(self, index):
+            return (paddle.to_tensor(X[index]) * 2,)
+
+    with dygraph.guard(place):
+        model = linear()
+        return [model(x).numpy() for (x,) in paddle.io.DataLoader(Rows(), batch_size=6, num_workers=1)]
+
+
+@idiom
 def tensors_are_indexed(place):
     with dygraph.guard(place):
         x, host = dygraph.to_variable(X), paddle.to_tensor(X, place=fluid.CPUPlace())
@@ -283,8 +300,6 @@ def test_an_id_that_was_written_on_the_device_is_checked_there(use_dialect):
 @pytest.mark.parametrize("order", [(0, 1, 1), (1, 0, 0)])
 def test_each_share_runs_on_its_own_device(order, monkeypatch):
     """The CPU stands for a second GPU. Kernels refuse to mix the two as they would two GPUs."""
-    from fluid_on_torch.core.places import CPU, device_of
-    from fluid_on_torch.runtime.parallel import compiled_program
 
     def losses(place, places):
         with fluid.program_guard(fluid.Program(), fluid.Program()), fluid.scope_guard(fluid.Scope()):

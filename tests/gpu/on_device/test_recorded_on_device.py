@@ -1,18 +1,23 @@
 """Every case in cases/ on the device, against what Paddle gave on a CPU."""
 
 import functools
+from fnmatch import fnmatch
 
 import casebook
 import numpy as np
 import pytest
 
-from fluid_on_torch.core.places import CPUPlace, CUDAPlace
+from fluid_on_torch.core.places import CPUPlace, CUDAPlace, cpu_places
 from fluid_on_torch.framework import VarBase, default_main_program, mode
 from fluid_on_torch.ops.schema import registry
 
 read_recording = functools.cache(casebook.read_recording)
 
-ONLY_ON_A_CPU = {}
+ONLY_ON_A_CPU = {
+    "gated:lstm*-eight_cells": "a fault of Paddle's CPU kernel, which its GPU kernel lacks",
+    "optimizers:coalesces": "a GPU's buffers have another alignment",
+    "streams:*": "Paddle 2's random stream is replayed on the CPU only",
+}
 """The cases whose recording no GPU gives, each with the reason."""
 
 
@@ -22,7 +27,7 @@ def pytest_generate_tests(metafunc):
         pytest.param(name, case, id=f"{name}:{case.name}")
         for name in families
         for case in casebook.cases_of(name)
-        if case.name not in ONLY_ON_A_CPU
+        if not any(fnmatch(f"{name}:{case.name}", pattern) for pattern in ONLY_ON_A_CPU)
     ]
     metafunc.parametrize(("family", "case"), rows)
 
@@ -56,6 +61,7 @@ def test_matches_paddle(family, case, monkeypatch, use_dialect):
     use_dialect(case.api)
     fluid = casebook.load_fluid(case.api)
     monkeypatch.setattr(fluid, "CPUPlace", lambda: CUDAPlace(0))
+    monkeypatch.setattr(fluid, "cpu_places", lambda count=None: [CUDAPlace(0)] * len(cpu_places(count)))
     monkeypatch.setattr(case, "probe_lod", False, raising=False)
     with mode.guard(False, CUDAPlace(0), shared=True):
         for key, value in case.run(fluid).items():

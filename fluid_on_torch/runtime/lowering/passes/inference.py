@@ -35,12 +35,12 @@ def fold_batch_norms(steps: list[Step]) -> list[Step]:
             values = [value_of(step.inputs[slot]) for slot in ("Scale", "Bias", "Mean", "Variance")]
             only_y = not any(chains.reads[node] for node in step.writes() if node is not step.outputs["Y"])
             if only_y and all(value is not None and value.shape == weights[1].shape for value in values):
-                scale, shift, mean, variance = (value.double() for value in values)
+                scale, shift, mean, variance = (value.cpu().double() for value in values)  # MPS has no float64.
                 factor = scale * (variance + step.attr("epsilon")).rsqrt()
-                filters = weights[0] * factor.float().view(-1, 1, 1, 1)
-                folded = {"Filter": filters, "Bias": (weights[1] - mean) * factor + shift}
+                filters = weights[0] * factor.to(weights[0]).view(-1, 1, 1, 1)
+                folded = {"Filter": filters, "Bias": (weights[1].cpu() - mean) * factor + shift}
                 nodes = {slot: Node(f"folded {slot}") for slot in folded}
-                result += [constant_step(nodes[slot], value.float()) for slot, value in folded.items()]
+                result += [constant_step(nodes[slot], value.to(weights[0])) for slot, value in folded.items()]
                 replace(step, conv, conv.kernel, conv.inputs | nodes, **conv.keywords)
                 step.definition, step.outputs = conv.definition, {"Output": step.outputs["Y"]}
         result.append(step)
