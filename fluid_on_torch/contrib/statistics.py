@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from fluid_on_torch.core.dtypes import TORCH, VarType
+from fluid_on_torch.core.imports import random_untouched
 from fluid_on_torch.framework import Program
 
 __all__ = ["memory_usage", "op_freq_statistic"]
@@ -74,8 +75,9 @@ def _cost(op: Any) -> tuple[Any, Any, int, int] | None:
 
 def summary(main_prog: Program) -> None:
     """Print each convolution's, product's, pooling's, batch norm's and activation's parameters and operations."""
-    from rich.console import Console
-    from rich.table import Table
+    with random_untouched():
+        from rich.console import Console
+        from rich.table import Table
 
     rows = [(op.type, *cost) for block in main_prog.blocks for op in block.ops if (cost := _cost(op))]
     table = Table("No.", "TYPE", "INPUT", "OUTPUT", "PARAMs", "FLOPs")

@@ -37,6 +37,17 @@ HABITS = [
     ("numpy", "np.asarray([(np.ones(3), 1), (np.ones(3), 0)]).shape == (2, 2)"),
     ("numpy", "np.random.permutation([[1], [2, 3]]).shape == (2,)"),
     ("numpy", "str([np.float32(0.5)]) == '[0.5]'"),
+    ("numpy", "np.copy(R).tolist() == R and (np.shape(R), np.ndim(R), np.size(R)) == ((3,), 1, 3)"),
+    ("numpy", "np.concatenate([R, R]).tolist() == np.hstack((R, R)).tolist() == np.append(R, R).tolist() == R + R"),
+    ("numpy", "np.stack([R, R]).shape == np.vstack([R, R]).shape == (2, 3) and np.array(R, None).shape == (3,)"),
+    ("numpy", "np.delete(R, 1, 0).tolist() == np.take(R, [0, 2]).tolist() == R[::2] and np.sum(R) == [1, 2, 3, 4, 5]"),
+    ("numpy", "np.array_split(R, 2)[1].tolist() == R[2:] and np.reshape(R, (3, 1)).shape == (3, 1)"),
+    ("numpy", "np.array_equal(R, list(R)) and np.unique(R + R).tolist() == R and np.save(io.BytesIO(), R) is None"),
+    ("numpy", "np.random.choice(R) in R and len(np.random.RandomState(0).permutation(R)) == 3"),
+    ("pkg_resources", "pkg_resources.get_distribution('numpy>1').version == np.__version__"),
+    ("pkg_resources", "pkg_resources.parse_version('1.10') > pkg_resources.parse_version('1.9')"),
+    ("pkg_resources", "b'def loads' in pkg_resources.resource_string('json', '__init__.py')"),
+    ("PIL", "PIL.PILLOW_VERSION == PIL.__version__"),
     ("PIL.Image", "PIL.Image.ANTIALIAS == PIL.Image.LANCZOS"),
     ("PIL.ImageDraw", "min(PIL.ImageDraw.Draw(PIL.Image.new('L', (9, 9))).textsize('a')) > 0"),
     ("PIL.ImageFont", "min(PIL.ImageFont.load_default().getsize('a')) > 0"),
@@ -52,7 +63,9 @@ def habits():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(("module", "expression"), HABITS)
 def test_habit(module, expression):
-    assert eval(expression, {"np": np, module.partition(".")[0]: __import__(module)})
+    assert eval(
+        expression, {"np": np, "io": io, "R": [[1, 2], [3], [4, 5]], module.partition(".")[0]: __import__(module)}
+    )
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

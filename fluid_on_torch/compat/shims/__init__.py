@@ -29,13 +29,14 @@ HABITS = {
     "numpy": "numpy:patch_numpy",
     "numpy.random": "numpy:patch_random",
     "pandas": "libraries:patch_pandas",
+    "PIL": "libraries:patch_pillow",
     "PIL.Image": "libraries:patch_image",
     "PIL.ImageDraw": "libraries:patch_image_draw",
     "PIL.ImageFont": "libraries:patch_image_font",
     "yaml": "libraries:patch_yaml",
 }
 
-# Modules that Python has removed, and the names from `removed_modules` that stand in when nothing else provides them.
+# Removed modules, and the names from `removed_modules` that stand in when nothing else provides them.
 REMOVED_MODULES = {
     "distutils": [],
     "distutils.dir_util": ["mkpath"],
@@ -45,6 +46,7 @@ REMOVED_MODULES = {
     "imghdr": ["what"],
     "imp": ["load_source", "new_module", "reload"],
     "pipes": ["quote"],
+    "pkg_resources": [],  # All of the file of its name.
 }
 
 _restored = False
@@ -86,5 +88,7 @@ class _RemovedModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        stand_ins = importlib.import_module(f"{__name__}.removed_modules")
-        vars(module).update({name: getattr(stand_ins, name) for name in REMOVED_MODULES[module.__name__]})
+        file = "pkg_resources" if module.__name__ == "pkg_resources" else "removed_modules"
+        stand_ins = importlib.import_module(f"{__name__}.{file}")
+        names = getattr(stand_ins, "__all__", REMOVED_MODULES[module.__name__])
+        vars(module).update({name: getattr(stand_ins, name) for name in names})

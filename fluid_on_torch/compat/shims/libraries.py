@@ -25,8 +25,14 @@ def patch_distutils(util: Any) -> None:
         util.strtobool = functools.wraps(original := util.strtobool)(lambda val: int(original(val)))
 
 
+def patch_pillow(pillow: Any) -> None:
+    """`PILLOW_VERSION`."""
+    add_missing(pillow, PILLOW_VERSION=pillow.__version__)
+
+
 def patch_image(image: Any) -> None:
-    """The old names of three filters."""
+    """The old names of three filters, and of the version."""
+    add_missing(image, PILLOW_VERSION=image.__version__)
     filters = getattr(image, "Resampling", image)
     add_missing(image, ANTIALIAS=filters.LANCZOS, LINEAR=filters.BILINEAR, CUBIC=filters.BICUBIC)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fluid_on_torch.compat.shims.python import add_missing
+from fluid_on_torch.compat.shims.ragged import accept_ragged
 
 # The old name, and today's. Those that the installed NumPy still has are left alone.
 _RENAMED = {
@@ -37,9 +38,6 @@ _RENAMED = {
 _BUILTINS = {"bool": bool, "complex": complex, "float": float, "int": int, "long": int, "object": object}
 _BUILTINS |= {"str": str, "unicode": str}
 
-# These were written for today's NumPy, and rely on its refusal of ragged input.
-_EXPECT_REFUSAL = {"fluid_on_torch", "matplotlib", "pandas", "scipy", "sklearn", "torch"}
-
 
 def patch_numpy(numpy: Any) -> None:
     """Removed names, ragged arrays, `tostring` and `fromstring`, and scalars that print as plain numbers."""
@@ -53,8 +51,7 @@ def patch_numpy(numpy: Any) -> None:
     for owner in (numpy.ndarray, numpy.generic):
         add_missing(owner, tostring=lambda self, order="C": self.tobytes(order))
     numpy.fromstring = _reading_bytes(numpy)
-    for name in ("array", "asarray", "asanyarray"):
-        setattr(numpy, name, _accepting_ragged(present[name]))
+    accept_ragged(numpy)
     if not numpy.__version__.startswith("1."):
         numpy.set_printoptions(legacy="1.25")  # Scripts write `str(scores)` to files and parse it again.
     # Every loss that a script prints is an array of shape [1].
@@ -95,25 +92,3 @@ def _reading_bytes(numpy: Any) -> Callable[..., Any]:
         return numpy.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count).copy()
 
     return fromstring
-
-
-def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(convert)
-    def lenient(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return convert(*args, **kwargs)
-        except ValueError as error:
-            has_dtype = len(args) > 1 or kwargs.get("dtype") is not None
-            if has_dtype or "inhomogeneous" not in str(error) or _calling_package() in _EXPECT_REFUSAL:
-                raise
-        return convert(*args, **{**kwargs, "dtype": object})
-
-    return lenient
-
-
-def _calling_package() -> str:
-    """The package that asked NumPy for an array, directly or through one of NumPy's own functions."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("numpy.", __name__)):
-        frame = frame.f_back
-    return frame.f_globals.get("__name__", "").partition(".")[0]
