@@ -89,7 +89,7 @@ def test_local_imports_are_followed_and_never_run(project):
             "unrelated.py": "xrange",
         }
     )
-    assert found("train.py") == [
+    assert sorted(found("train.py")) == [
         ("nets/small.py", 2, "paddle.third"),
         ("train.py", 3, "paddle.fluid.core.first"),
         ("train.py", 4, "paddle.second"),
@@ -123,14 +123,87 @@ def test_notebooks(project, capsys):
 
 
 def test_it_says_what_it_could_not_analyse(project, capsys):
-    project({"a.py": "import paddle, no_such_library\ngetattr(paddle.fluid, name)\neval(text)"})
+    project({"a.py": "import paddle\nif fast: import no_such_library\ngetattr(paddle.fluid, name)\neval(text)"})
     assert main(["check", "--json", "a.py"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert (report["version"], report["files"], report["findings"]) == (1, 1, [])
-    assert [remark["name"] for remark in report["not_analysed"]] == ["no_such_library", "paddle.fluid", "eval"]
+    assert [remark["name"] for remark in report["not_analysed"]] == ["paddle.fluid", "eval", "no_such_library"]
 
 
 @pytest.mark.parametrize(("path", "message"), [("absent", "no such file or folder"), (".", "no .py or .ipynb file")])
 def test_nothing_to_check(project, capsys, path, message):
     assert main(["check", path]) == 2
     assert message in capsys.readouterr().err
+
+
+def reaches(*paths, arguments=""):
+    findings = check(map(Path, paths), arguments=arguments.split()).findings
+    return [(remark.name.rpartition(".")[2], remark.reach) for remark in findings]
+
+
+@pytest.mark.parametrize(
+    ("code", "reach"),
+    [
+        ("def f(): fluid.warp", "never"),
+        ("def f(): fluid.warp\ndef g(): f()", "never"),
+        ("def f(): fluid.warp\ndef g(): f()\nif __name__ == '__main__':\n  for _ in 'ab': g()", "sure"),
+        ("def f(): fluid.warp\nmap(f, ())", "maybe"),
+        ("def f():\n  def g(): fluid.warp\n  g()\nf()", "sure"),
+        ("def f():\n  if done(): return\n  fluid.warp\nf()", "maybe"),
+        ("for x in ():\n  if x: break\nfluid.warp", "sure"),
+        ("@register\ndef f(): fluid.warp", "maybe"),
+        ("def f(): fluid.warp\nglobals()[name]()", "maybe"),
+        ("places = config.xpu and fluid.warp()", "maybe"),
+        ("if False: fluid.warp", "never"),
+        ("try:\n  train()\nexcept KeyError:\n  fluid.warp", "maybe"),
+        ("class A:\n  def f(self): fluid.warp", "never"),
+        ("class A:\n  def f(self): fluid.warp\nA()", "maybe"),
+        ("class A:\n  def __init__(self): self.f()\n  def f(self): fluid.warp\nclass B(A): pass\nB()", "sure"),
+        ("class A:\n  def forward(self): fluid.warp\nnet = A()\nnet()", "sure"),
+        ("executor = fluid.Executor()\nexecutor.warp()", "sure"),
+        ("import warp", "sure"),
+    ],
+)
+def test_whether_the_run_gets_there(project, code, reach):
+    project({"a.py": IMPORTS + code})
+    assert reaches("a.py") == [("warp", reach)]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "arguments", "reach"),
+    [
+        ("p.add_argument('--use-xpu', action='store_true')", "", "never"),
+        ("p.add_argument('--use-xpu', action='store_true')", "--use-xpu", "sure"),
+        ("p.add_argument('--use_xpu', type=bool, default=False)", "--use_xpu False", "sure"),
+        ("p.add_argument('--use_xpu', type=ast.literal_eval, default=True)", "--use_xpu=False", "never"),
+        ("add_arg('use_xpu', bool, True, 'help')", "", "sure"),
+        ("add_arg('use_xpu', bool, True, 'help')", "--use_xpu false", "never"),
+        ("p.add_argument('--use_xpu', required=True)", "", "maybe"),
+        ("add_arg('use_xpu', bool, False, 'help'); args.use_xpu = probe()", "", "maybe"),
+    ],
+)
+def test_flags_decide_branches(project, declaration, arguments, reach):
+    project({"a.py": f"{IMPORTS}{declaration}\nif args.use_xpu:\n  fluid.xpu_places()"})
+    assert reaches("a.py", arguments=arguments) == [("xpu_places", reach)]
+
+
+def test_stops_come_in_the_order_of_the_run(project, capsys):
+    tools = "def used(): fluid.second\ndef unused(): fluid.dead\nfluid.first\nif __name__ == '__main__': import cPickle"
+    project({"a.py": "import tools, paddle\ntools.used()\npaddle.fluid.third", "tools.py": IMPORTS + tools})
+    expected = [("first", "sure"), ("second", "sure"), ("third", "sure"), ("dead", "never"), ("cPickle", "never")]
+    assert reaches("a.py") == expected
+    assert main(["check", "a.py"]) == 1
+    assert capsys.readouterr().out.startswith("Will stop the run, in this order:\ntools.py:4: paddle.fluid.first")
+
+
+def test_a_module_that_is_searched_by_name_may_run_whole(project):
+    project({"a.py": "import nets\nnets.__dict__[name]()", "nets.py": IMPORTS + "def small(): fluid.warp"})
+    assert reaches("a.py") == [("warp", "maybe")]
+
+
+def test_what_we_lack_stops_a_run_only_when_it_is_called(project, capsys):
+    code = "from paddle.fluid.trainer_desc import TrainerDesc\nclass Mine(TrainerDesc): pass\n"
+    project({"a.py": IMPORTS + code, "b.py": IMPORTS + code + "TrainerDesc()\nfluid.load_op_library('a.so')"})
+    assert reaches("b.py") == [("TrainerDesc", "sure"), ("load_op_library", "sure"), ("TrainerDesc", "maybe")]
+    assert main(["check", "a.py"]) == 0
+    assert capsys.readouterr().out.endswith("None is sure to stop the run.\n")

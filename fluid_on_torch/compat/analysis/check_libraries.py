@@ -12,12 +12,12 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from fluid_on_torch.compat.analysis.check_names import Problem
-from fluid_on_torch.compat.analysis.uses import Use
+from fluid_on_torch.compat.analysis.uses import INSTANCE, Use
 from fluid_on_torch.compat.shims import restore_habits
 from fluid_on_torch.compat.shims.advice import CAME_WITH_PADDLE, INSTALL_LEGACY
 
 # The only libraries that are imported to look at their names: old scripts use them, and they have dropped names since.
-_LIBRARIES = {"PIL", "matplotlib", "numpy", "pandas", "scipy", "sklearn", "yaml"}
+_LIBRARIES = {"PIL", "cv2", "matplotlib", "numpy", "pandas", "scipy", "sklearn", "yaml", "pkg_resources"}
 _STANDARD = {"base64", "cgi", "collections", "configparser", "distutils", "fractions", "imghdr", "imp", "inspect"}
 _STANDARD |= {"itertools", "pipes", "platform", "random", "string", "threading", "time", "types", "urllib"}
 
@@ -86,7 +86,7 @@ def import_problem(module: str) -> Problem:
     if module in _REMOVED_MODULES:
         return "habit", module, f"{module} is no longer part of Python"
     remedy = f" ({INSTALL_LEGACY})" if module in CAME_WITH_PADDLE else ""
-    return "unknown", module, f"{module} is not installed{remedy}"
+    return "missing", module, f"{module} is not installed{remedy}"
 
 
 def builtin_problem(use: Use) -> Problem | None:
@@ -137,7 +137,7 @@ def _missing_part(name: str) -> str | None:
         except ImportError:  # Installed but broken, which is not the script's doing.
             return None
         for part in parts:
-            if not isinstance(value, ModuleType) or part == "?" or part.startswith("__"):
+            if not isinstance(value, ModuleType) or part in ("?", INSTANCE) or part.startswith("__"):
                 return None
             root = f"{root}.{part}"
             try:

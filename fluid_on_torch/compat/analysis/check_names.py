@@ -6,10 +6,12 @@ import ast
 import difflib
 import functools
 import inspect
+import re
+import textwrap
 from types import ModuleType
 from typing import Any
 
-from fluid_on_torch.compat.analysis.uses import Use
+from fluid_on_torch.compat.analysis.uses import INSTANCE, Use
 from fluid_on_torch.compat.importer.facade import exists, facade
 from fluid_on_torch.compat.importer.placeholders import is_placeholder
 
@@ -25,6 +27,9 @@ def name_problem(use: Use) -> Problem | None:
     if is_placeholder(value) and not isinstance(value, ModuleType):
         name = ".".join(parts[:known])
         return None if use.is_import else ("unsupported", name, f"{name} is not supported")
+    if known < len(parts) and parts[known] == INSTANCE:
+        is_method_call = isinstance(value, type) and use.call and len(parts) == known + 2
+        return _method_call_problem(".".join(parts[:known]), value, parts[-1], use.call) if is_method_call else None
     if known == len(parts):
         return _call_problem(use.name, value, use.call) if use.call else None
     if known < use.inherited or not isinstance(value, (ModuleType, type)):
@@ -35,6 +40,12 @@ def name_problem(use: Use) -> Problem | None:
     name = f"{owner}.{parts[known]}"
     similar = difflib.get_close_matches(parts[known], dir(value), n=1, cutoff=0.85)
     return "unsupported", name, f"{name} is not supported" + (f" (nearest: {similar[0]})" if similar else "")
+
+
+def fails_only_when_run(use: Use) -> bool:
+    """Whether the use merely names a placeholder, to derive from it or pass it on."""
+    known, value = _resolve(use.name)
+    return use.call is None and known == use.name.count(".") + 1 and is_placeholder(value)
 
 
 def starred_problem(use: Use, stars: list[str]) -> Problem | None:
@@ -85,7 +96,41 @@ def _resolve(name: str) -> tuple[int, Any]:
     return known, value
 
 
+def _method_call_problem(owner: str, kind: type, method: str, call: Any) -> Problem | None:
+    name, member = f"{owner}.{method}", inspect.getattr_static(kind, method, None)
+    if inspect.isfunction(member):
+        return _call_problem(name, member.__get__(object()), call)
+    is_open = member is not None or hasattr(kind, "__getattr__") or inspect.isfunction(vars(kind).get("__new__"))
+    if is_open or any(re.search(rf"\b{method}\b", _source(ancestor)) for ancestor in kind.__mro__):
+        return None  # Its instances may be given the name.
+    return "unsupported", name, f"{name} is not supported"
+
+
+@functools.cache
+def _source(value: Any) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(value))
+    except (OSError, TypeError):
+        return ""
+
+
+@functools.cache
+def _only_refuses(function: Any) -> bool:
+    """Whether all that a function of ours does is to raise."""
+    try:
+        statements = ast.parse(_source(function)).body
+    except SyntaxError:  # A lambda in the middle of a statement.
+        return False
+    match statements:
+        case [ast.FunctionDef(body=[ast.Raise()] | [ast.Expr(value=ast.Constant()), ast.Raise()])]:
+            return True
+    return False
+
+
 def _call_problem(name: str, function: Any, call: ast.Call) -> Problem | None:
+    plain = function.__init__ if isinstance(function, type) else getattr(function, "__func__", function)  # type: ignore[misc]
+    if inspect.isfunction(plain) and _only_refuses(plain):
+        return "unsupported", name, f"{name} is not supported"
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):

@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fluid_on_torch.compat.analysis.sources import Source, Unreadable, find_module, read_source
-from fluid_on_torch.compat.analysis.uses import Guard, Usage, Use, find_usage
+from fluid_on_torch.compat.analysis.uses import LOCAL, Guard, Usage, Use, find_usage
 from fluid_on_torch.compat.importer.table import is_legacy
 
 _MOST_HOPS = 20  # Files may import a name from one another in a circle.
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class File:
     """One file, read."""
 
@@ -94,12 +94,37 @@ class Project:
                 inherited = _added(use.name, name) + (use.inherited or len(use.name.lstrip(".").split(".")))
                 yield use if name == use.name else dataclasses.replace(use, name=name, inherited=inherited)
 
+    def definition(self, file: File, name: str, is_free: bool = False, hops: int = 0) -> tuple[File, list[str]] | None:
+        """The file that defines what a dotted name leads into, with the definition's name and the attributes after it.
+
+        The list is empty for a local module as a whole. None stands for anything else.
+        """
+        if name.startswith(LOCAL):
+            return file, name.removeprefix(LOCAL).split(".")
+        rest = name.split(".")
+        if not is_free:
+            (level, parts), found = _split_relative(name), self.find(file, name)
+            if not found or found[-1].is_dir():
+                return None
+            file, rest = self.file(found[-1], file), parts[len(found) - bool(level) :]
+            if not rest or rest[0] in ("?", "__dict__"):
+                return file, []
+        owner = self._owner(file, rest[0])
+        alias = owner and owner.usage.bindings[rest[0]]
+        return (
+            self.definition(owner, ".".join([alias, *rest[1:]]), False, hops + 1)
+            if owner and alias and hops < _MOST_HOPS
+            else None
+        )
+
     def library_stars(self, file: File) -> list[str]:
         """The libraries whose names reach the file through `import *`."""
         return [star for source in self._starred(file) for star in source.usage.stars if not self.find(source, star)]
 
     def _follow(self, file: File, name: str, hops: int) -> str | None:
         """The library's name for `name`, or None if the project defines it."""
+        if name.startswith(LOCAL):
+            return None
         if not self.find(file, name.partition(".")[0] or name):
             return None if name.startswith(".") else name
         found = self.find(file, name)
@@ -149,3 +174,5 @@ def _added_to_path(path: Path, usage: Usage) -> Iterator[Path]:
             if not (len(nodes) == 1 and pieces):
                 pieces = [piece.lstrip("/") for piece in pieces]
             yield Path(os.path.normpath(path.parent.joinpath(*[os.pardir] * (ups - 1), *pieces)))
+            if any(isinstance(node, ast.Name) and node.id not in ("os", "__file__") for node in nodes):
+                yield from path.parents[1:3]  # A variable holds it. It is nearly always the project's top.

@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _CATCHES_MISSING_NAME = {
     "AttributeError",
@@ -23,7 +24,13 @@ _VERSION_TEST = re.compile(
     re.IGNORECASE,
 )
 _PROBED = re.compile(r"\b(?:hasattr|dir)\((\w+)")
+_DECLARES_FLAG = re.compile(r"add_arg(uments?)?")
 _MAIN_TEST = re.compile(r"__name__ == '__main__'|'__main__' == __name__")
+
+LOCAL = "@"
+"""Starts the name of a definition in the same file: `@Net/forward` is a method."""
+INSTANCE = "()"
+"""Stands for a call in a dotted name: `paddle.fluid.Executor.().run`."""
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Scopes = ChainMap[str, str | None]  # A variable's dotted name, or None if it holds anything else.
@@ -35,6 +42,21 @@ class Guard(enum.IntEnum):
     NONE = 0
     CONDITION = 1  # Some `if`.
     FALLBACK = 2  # A test of versions, or a `try` that expects the name to be missing.
+
+
+class Condition(NamedTuple):
+    """Code runs only if `test` comes out as `wanted`. No test stands for something that only the run can tell."""
+
+    test: ast.expr | None = None
+    wanted: bool = True
+
+
+class Definition(NamedTuple):
+    """A function or a class."""
+
+    is_class: bool
+    is_decorated: bool
+    bases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +71,8 @@ class Use:
     is_import: bool = False
     is_free: bool = False  # Nothing in the file defines its first part: a builtin, or a name from `import *`.
     call: ast.Call | None = None
+    scope: str = ""  # The function that holds it, as `Net/forward`. A class's body runs with the code around it.
+    conditions: tuple[Condition, ...] = ()  # Within that scope.
 
 
 @dataclass
@@ -62,6 +86,9 @@ class Usage:
     variables: set[str] = field(default_factory=set)  # Every variable that it assigns, in any scope.
     mentioned: set[str] = field(default_factory=set)  # Every variable and attribute that it reads.
     methods: list[Use] = field(default_factory=list)  # Method calls on values that we can't name.
+    definitions: dict[str, Definition] = field(default_factory=dict)  # By names such as `Net/forward`.
+    flag_declarations: list[ast.Call] = field(default_factory=list)  # Calls of `add_argument` and its usual wrappers.
+    set_attributes: set[str] = field(default_factory=set)  # The attributes that it assigns, on anything but `self`.
     takes_first_of_numpy: bool = False  # Whether it has `x.numpy()[0]`, which fails on a 0-d scalar.
 
 
@@ -83,7 +110,9 @@ class _Walker(ast.NodeVisitor):
         self.outside_class: Scopes | None = None
         self.guard = Guard.NONE
         self.function: str | None = None
-        self.deferred: list[tuple[Function, Scopes, Guard, str | None]] = []
+        self.scope = self.inside = ""  # The function, and the function or class, that the walk is in.
+        self.conditions: tuple[Condition, ...] = ()
+        self.deferred: list[tuple[Function, Scopes, Guard, str | None, str, tuple[Condition, ...]]] = []
 
     def visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
         for node in nodes:
@@ -94,6 +123,7 @@ class _Walker(ast.NodeVisitor):
         pass
 
     def use(self, name: str, node: ast.stmt | ast.expr, inherited: int = 0, **details: object) -> Use:
+        details |= {"scope": self.scope, "conditions": self.conditions}
         return Use(name, node.lineno, inherited, self.guard, self.function, **details)  # type: ignore[arg-type]
 
     # Imports and assignments
@@ -116,12 +146,20 @@ class _Walker(ast.NodeVisitor):
 
     def visit_Assign(self, node: ast.Assign) -> None:
         self.visit(node.value)
-        root, attributes = _split(node.value)
-        alias = self.scopes.get(root.id) if isinstance(root, ast.Name) else None
+        is_call = isinstance(node.value, ast.Call)
+        alias = self.alias_of(node.value.func if isinstance(node.value, ast.Call) else node.value)
+        # A variable that is given two objects could hold either.
+        names = [
+            t.id for t in node.targets if isinstance(t, ast.Name) and not (is_call and t.id in self.scopes.maps[0])
+        ]
         self.visit_all(node.targets)
-        for target in node.targets:
-            if alias and isinstance(target, ast.Name):
-                self.scopes[target.id] = ".".join([alias, *attributes])
+        if alias:
+            self.scopes.update(dict.fromkeys(names, f"{alias}.{INSTANCE}" if is_call else alias))
+
+    def alias_of(self, node: ast.expr) -> str | None:
+        root, attributes = _split(node)
+        alias = self.scopes.get(root.id) if isinstance(root, ast.Name) else None
+        return alias and ".".join([alias, *attributes])
 
     def visit_Global(self, node: ast.Global) -> None:
         for name in node.names:
@@ -140,16 +178,24 @@ class _Walker(ast.NodeVisitor):
         root, attributes = _split(node)
         if isinstance(node.ctx, ast.Load):
             self.read(root, attributes)
-        elif owner := self.read(root, attributes[:-1]):
+            return
+        if getattr(node.value, "id", None) != "self":
+            self.usage.set_attributes.add(node.attr)
+        if owner := self.read(root, attributes[:-1]):
             self.usage.assigned.add(f"{owner}.{node.attr}")
 
     def visit_Call(self, node: ast.Call) -> None:
         root, attributes = _split(node.func)
-        if not self.read(root, attributes, node) and attributes:
-            self.usage.methods.append(self.use(attributes[-1], node, call=node))
         self.visit_all([*node.args, *node.keywords])
-        if isinstance(node.func, ast.Name) and node.func.id == "getattr" and len(node.args) == 2:
+        if INSTANCE in (self.read(root, attributes, node) or INSTANCE) and attributes:
+            self.usage.methods.append(self.use(attributes[-1], node, call=node))
+        called = attributes[-1] if attributes else getattr(root, "id", "")
+        if called == "getattr" and len(node.args) == 2:
             self.read_by_getattr(*node.args)
+        elif _DECLARES_FLAG.fullmatch(called):
+            self.usage.flag_declarations.append(node)
+        elif called == "set_defaults":
+            self.usage.set_attributes.update(str(keyword.arg) for keyword in node.keywords)
 
     def read_by_getattr(self, owner: ast.expr, attribute: ast.expr) -> None:
         """`getattr(fluid.layers, name)`: the attribute is `?` unless it is written out."""
@@ -183,30 +229,47 @@ class _Walker(ast.NodeVisitor):
 
     def visit_function(self, node: Function) -> None:
         self.visit_all([*getattr(node, "decorator_list", ()), *node.args.defaults, *node.args.kw_defaults])
-        function = self.function
+        function, scope, conditions = self.function, self.scope, (*self.conditions, Condition())
         if not isinstance(node, ast.Lambda):
-            self.scopes[node.name] = None
+            scope, conditions = self.define(node), ()
             if len(self.scopes.maps) == 1 and not node.decorator_list:
                 function = node.name
         around = self.scopes if self.outside_class is None else self.outside_class
-        self.deferred.append((node, around, self.guard, function))
+        self.deferred.append((node, around, self.guard, function, scope, conditions))
 
     visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = visit_function
 
-    def enter(self, node: Function, around: Scopes, guard: Guard, function: str | None) -> None:
+    def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> str:
+        name = f"{self.inside}/{node.name}".lstrip("/")
+        bases = tuple(filter(None, map(self.alias_of, getattr(node, "bases", ()))))
+        self.usage.definitions[name] = Definition(isinstance(node, ast.ClassDef), bool(node.decorator_list), bases)
+        self.scopes[node.name] = LOCAL + name
+        return name
+
+    def enter(
+        self,
+        node: Function,
+        around: Scopes,
+        guard: Guard,
+        function: str | None,
+        scope: str,
+        conditions: tuple[Condition, ...],
+    ) -> None:
         arguments = node.args
         declared = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.vararg, arguments.kwarg]
         self.scopes = around.new_child({argument.arg: None for argument in declared if argument})
-        self.guard, self.function = guard, function
+        self.guard, self.function, self.scope, self.inside, self.conditions = guard, function, scope, scope, conditions
+        owner = self.usage.definitions.get(name := scope.rpartition("/")[0])
+        if owner and owner.is_class and "self" in self.scopes.maps[0]:
+            self.scopes["self"] = f"{LOCAL}{name}.{INSTANCE}"
         self.visit_all(node.body if isinstance(node.body, list) else [node.body])
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         self.visit_all([*node.decorator_list, *node.bases, *node.keywords])
-        scopes, outside_class = self.scopes, self.outside_class
+        scopes, outside_class, inside, self.inside = self.scopes, self.outside_class, self.inside, self.define(node)
         self.scopes, self.outside_class = scopes.new_child(), scopes if outside_class is None else outside_class
         self.visit_all(node.body)
-        self.scopes, self.outside_class = scopes, outside_class
-        self.scopes[node.name] = None
+        self.scopes, self.outside_class, self.inside = scopes, outside_class, inside
 
     def visit_comprehensions(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
         self.scopes = self.scopes.new_child()
@@ -225,6 +288,42 @@ class _Walker(ast.NodeVisitor):
         yield
         self.guard = outer
 
+    def visit_if(self, condition: Condition, nodes: Iterable[ast.AST]) -> None:
+        """A `return` or the like among the nodes makes the rest of the scope depend on the opposite condition."""
+        nodes, outer = list(nodes), self.conditions
+        self.conditions = (*outer, condition)
+        self.visit_all(nodes)
+        may_have_left = len(self.conditions) > len(outer) + 1
+        if nodes and isinstance(nodes[-1], (ast.Return, ast.Continue, ast.Break)):
+            self.conditions = (*outer, Condition(condition.test, not condition.wanted))
+        else:
+            self.conditions = (*outer, Condition()) if may_have_left else outer
+
+    def visit_loop(self, node: ast.For | ast.While) -> None:
+        """A loop is taken to run. Only a `return` in it bears on the code that follows."""
+        outer = self.conditions
+        self.visit_all([node.iter, node.target] if isinstance(node, ast.For) else [node.test])
+        self.visit_all(node.body)
+        may_have_left = self.conditions != outer and any(isinstance(inner, ast.Return) for inner in ast.walk(node))
+        self.conditions = (*outer, Condition()) if may_have_left else outer
+        self.visit_if(Condition(), node.orelse)
+
+    visit_For = visit_While = visit_loop
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> None:
+        self.visit(node.values[0])
+        for count in range(1, len(node.values)):
+            earlier = Condition(ast.BoolOp(node.op, node.values[:count]), isinstance(node.op, ast.And))
+            self.visit_if(earlier, [node.values[count]])
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        self.visit(node.test)
+        self.visit_if(Condition(), filter(None, [node.msg]))
+
+    def visit_Match(self, node: ast.Match) -> None:
+        self.visit(node.subject)
+        self.visit_if(Condition(), node.cases)
+
     def visit_branches(self, node: ast.If | ast.IfExp) -> None:
         test = ast.unparse(node.test)
         is_probe = _VERSION_TEST.search(test) or any(map(self.scopes.get, _PROBED.findall(test)))
@@ -232,7 +331,8 @@ class _Walker(ast.NodeVisitor):
         with self.guarded(guard if is_probe else Guard.NONE):
             self.visit(node.test)
         with self.guarded(Guard.NONE if _MAIN_TEST.fullmatch(test) else guard):
-            self.visit_all([*node.body, *node.orelse] if isinstance(node, ast.If) else [node.body, node.orelse])
+            for wanted, branch in ((True, node.body), (False, node.orelse)):
+                self.visit_if(Condition(node.test, wanted), branch if isinstance(branch, list) else [branch])
 
     visit_If = visit_IfExp = visit_branches
 
@@ -247,7 +347,7 @@ class _Walker(ast.NodeVisitor):
             for handler in node.handlers:
                 if handler.name:
                     self.scopes[handler.name] = None
-                self.generic_visit(handler)
+                self.visit_if(Condition(), filter(None, [handler.type, *handler.body]))
         self.visit_all([*node.orelse, *node.finalbody])
 
 

@@ -49,6 +49,10 @@ class _PlaceholderClass(abc.ABCMeta):
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
         return ValuePlaceholder(f"{cls.__module__}.{cls.__name__}.{name}")
 
+    def register(cls, *args: Any, **kwargs: Any) -> Any:
+        """Paddle's method of this name, which ABCMeta's would hide."""
+        return _refuse(f"{cls.__module__}.{cls.__name__}.register") if cls.__unsupported__ else super().register(*args)
+
     def __instancecheck__(cls, instance: Any) -> bool:
         return cls.__subclasscheck__(type(instance))
 
