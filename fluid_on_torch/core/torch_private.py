@@ -1,4 +1,7 @@
-"""The calls into torch that it doesn't promise to keep. Each exists in torch 2.6 and in 2.13."""
+"""The calls into torch that it doesn't promise to keep. Each exists in torch 2.6 and in 2.13.
+
+Not here are the `torch._foreach_*` functions, which torch documents, and the private attributes of tensors and ops.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,14 @@ _torch: Any = torch
 
 run_backward = _torch.autograd.Variable._execution_engine.run_backward
 """Where torch.autograd.grad and backward end, after checks that import SymPy (a second) and cost 30 µs a step."""
+
+set_grad_enabled = _torch._C._set_grad_enabled
+is_alias_of = _torch._C._is_alias_of
+mse_loss = _torch._C._nn.mse_loss
+fused_sgd_, fused_adam_, fused_adagrad_ = _torch._fused_sgd_, _torch._fused_adam_, _torch._fused_adagrad_
+
+onednn = _torch.ops.mkldnn
+"""The ops through which Inductor reaches oneDNN. They exist only if `torch.backends.mkldnn.is_available()`."""
 
 autocast_suspended = _torch._C._DisableAutocast
 """`torch.autocast(enabled=False)` for every device at once, in a tenth of the time."""

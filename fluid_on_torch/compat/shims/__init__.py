@@ -21,6 +21,7 @@ HABITS = {
     "distutils.util": "libraries:patch_distutils",
     "fractions": "python:patch_fractions",
     "inspect": "python:patch_inspect",
+    "multiprocessing": "python:patch_multiprocessing",
     "random": "python:patch_random",
     "threading": "python:patch_threading",
     "time": "python:patch_time",

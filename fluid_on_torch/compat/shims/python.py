@@ -67,6 +67,12 @@ def patch_inspect(inspect: Any) -> None:
     add_missing(inspect, getargspec=lambda func: inspect.ArgSpec(*inspect.getfullargspec(func)[:4]))
 
 
+def patch_multiprocessing(multiprocessing: Any) -> None:
+    """On Linux, processes fork, as they did before Python 3.14. A script may still call `set_start_method`."""
+    if sys.platform == "linux" and sys.version_info >= (3, 14):
+        multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")
+
+
 def patch_threading(threading: Any) -> None:
     """`Thread.isAlive`."""
     add_missing(threading.Thread, isAlive=lambda self: self.is_alive())

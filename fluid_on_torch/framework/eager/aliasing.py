@@ -13,7 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
+from fluid_on_torch.core import torch_private
+
+is_alias_of = torch_private.is_alias_of
 
 
 class _Alias(torch.autograd.Function):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import tensors_in
@@ -93,11 +93,11 @@ def trace_op(
 
 def _unrecorded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     before = torch.is_grad_enabled()
-    torch._C._set_grad_enabled(False)
+    torch_private.set_grad_enabled(False)
     try:
         return function(*arguments, **keywords)
     finally:
-        torch._C._set_grad_enabled(before)
+        torch_private.set_grad_enabled(before)
 
 
 def _dispatch(call: Call, stop_gradient: bool) -> Outputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.optim.multi_tensor import (
     MASTER,
     Gradients,
@@ -38,7 +39,7 @@ def adagrad(
     for params, grads, (sums,), (rate,), _ in batches(Param, Grad, [Moment], [rates], masters, SkipUpdate, by_row=True):
         if params[0].is_cpu:
             steps = [torch.ones(())] * len(params)
-            torch._fused_adagrad_(
+            torch_private.fused_adagrad_(
                 params, grads, sums, steps, lr=rate, lr_decay=0.0, weight_decay=0.0, eps=epsilon, maximize=False
             )
         else:  # Older releases of torch fuse this on the CPU only.

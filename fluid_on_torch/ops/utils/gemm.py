@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
+
 LEAST_MULTIPLICATIONS = 3_000_000
 """Below this, oneDNN's overhead per call eats the gain."""
 LEAST_SIZE = 32
@@ -49,7 +51,7 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
 def _onednn(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
     # It reads any layout of `b` but strided ones through a slow reference kernel.
     weight = b.t() if b.is_contiguous() or b.t().is_contiguous() else b.contiguous().t()
-    return torch.ops.mkldnn._linear_pointwise.default(
+    return torch_private.onednn._linear_pointwise.default(
         a, weight, None if bias is None else bias.contiguous(), "none", [], ""
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.utils.conv_geometry import CONVOLUTIONS, channels_last
 from fluid_on_torch.runtime.lowering.passes.constants import constant_step, value_of
 from fluid_on_torch.runtime.lowering.passes.patterns import Chains, replace
@@ -60,12 +61,12 @@ def _activation(step: Step) -> tuple[str, list[float]] | None:
 
 def _prepacked(conv: Step, filters: Tensor, bias: Tensor, activation: tuple[str, list[float]]) -> Callable[..., Tensor]:
     geometry = (*(list(conv.attr(name)) for name in ("paddings", "strides", "dilations")), conv.attr("groups"))
-    settings, kernel = (bias, *geometry, *activation, ""), torch.ops.mkldnn._convolution_pointwise.default
+    settings, kernel = (bias, *geometry, *activation, ""), torch_private.onednn._convolution_pointwise.default
 
     def convolve(image: Tensor) -> Tensor:
         nonlocal filters
         if not (packed := filters).is_mkldnn:  # oneDNN picks a layout for the first image's size. It serves for all.
-            filters = packed = torch.ops.mkldnn._reorder_convolution_weight(packed, *geometry, list(image.shape))
+            filters = packed = torch_private.onednn._reorder_convolution_weight(packed, *geometry, list(image.shape))
         return kernel(image, packed, *settings)
 
     return convolve
