@@ -20,7 +20,7 @@ HABITS = [
     ("fractions", "fractions.gcd(12, -8) == -4"),
     ("imghdr", "imghdr.what(None, b'GIF89a') == 'gif'"),
     ("inspect", "inspect.getargspec(lambda a, b=1, **c: 0) == (['a', 'b'], None, 'c', (1,))"),
-    ("multiprocessing", "sys.platform != 'linux' or multiprocessing.get_context().get_start_method() == 'fork'"),
+    ("multiprocessing", "multiprocessing.sys.platform != 'linux' or multiprocessing.get_start_method() == 'fork'"),
     ("random", "random.Random(1).sample({1, 2, 3, 4, 5}, 2) == [2, 1]"),
     ("random", "random.Random(1).randint(0, 20 / 2) == 2"),
     ("random", "random.Random(np.int64(-3)).randrange(1000) == random.Random(2**64 - 3).randrange(1000)"),
