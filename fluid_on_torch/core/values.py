@@ -29,6 +29,8 @@ class SparseRows(NamedTuple):
 
     def merged(self) -> SparseRows:
         """The same tensor, with each row once and in ascending order."""
+        if self.rows.is_cpu and bool((self.rows[1:] > self.rows[:-1]).all()):
+            return self._replace(value=self.value.clone(memory_format=torch.contiguous_format))
         rows, position = torch.unique(self.rows, return_inverse=True)
         value = self.value.new_zeros((len(rows), *self.value.shape[1:])).index_add_(0, position, self.value)
         return SparseRows(rows, value, self.height)

@@ -42,7 +42,7 @@ def as_value(data: Any, variable: Variable) -> Ragged:
     if isinstance(data, LoDTensor):
         if data.data is None:
             raise InvalidArgumentError(f"the feed {variable.name} is a tensor that holds no value")
-        if data.offsets and data.offsets[-1][-1] != len(data.data):
+        if data.offsets and data.offsets[-1][-1] != data.data.shape[0]:
             raise InvalidArgumentError(f"the feed {variable.name}: {lod_fault(data.offsets, len(data.data))}")
         if variable.op is not None and variable.op.type not in ("feed", "read"):
             _note_written_feed(data, variable)

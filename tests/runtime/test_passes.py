@@ -129,3 +129,89 @@ def test_a_feed_is_checked_again_whenever_it_changes():
     for bad in (good.astype("int32"), good.reshape(1, 4)):
         with pytest.raises(ValueError, match="the feed 'x' must have"):
             executor.run(feed={"x": bad}, fetch_list=[doubled])
+
+
+def fused_and_plain(build, feed, monkeypatch):
+    """Assert that two steps give the same fetches either way, and return the fused source."""
+    results = []
+    for fuse in (False, True):
+        main, startup, scope, executor = (
+            fluid.Program(),
+            fluid.Program(),
+            fluid.Scope(),
+            fluid.Executor(fluid.CPUPlace()),
+        )
+        startup.random_seed = 1
+        monkeypatch.setattr(lowering, "fusion", fuse)
+        with fluid.program_guard(main, startup), fluid.unique_name.guard():
+            fetches = build()
+        executor.run(startup, scope=scope)
+        results.append([x for _ in range(2) for x in executor.run(main, feed, fetches, scope=scope)])
+    for plain, fused in zip(*results):
+        np.testing.assert_allclose(fused, plain, rtol=1e-4, atol=1e-6)
+    return source_of(main)
+
+
+def trained(out):
+    loss = layers.reduce_sum(layers.sin(out))
+    return [loss, *(gradient for _, gradient in fluid.optimizer.SGD(0.1).minimize(loss)[1])]
+
+
+WORDS = np.array([[1], [0], [1], [4], [2], [1]])
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_loop_works_out_each_weights_gradient_once(sparse, monkeypatch):
+    def build():
+        rnn, words = layers.DynamicRNN(), fluid.data("words", [None, 1], "int64", lod_level=1)
+        with rnn.block():
+            word = layers.embedding(rnn.step_input(words), [5, 3], is_sparse=sparse, param_attr="table")
+            state = rnn.memory(shape=[3])
+            new = layers.fc([word, state], 3, act="tanh", param_attr=["w", "u"], bias_attr="b")
+            layers.fc(new, 3, param_attr="w", bias_attr="b")  # No gradient reaches this use.
+            rnn.update_memory(state, new)
+            rnn.output(new)
+        tied = layers.matmul(rnn(), fluid.default_main_program().global_block().var("u"), transpose_y=True)
+        return trained(tied)
+
+    feed = {"words": fluid.create_lod_tensor(WORDS, [[3, 1, 2]], fluid.CPUPlace())}
+    assert "backpropagate_uses" in fused_and_plain(build, feed, monkeypatch)
+
+
+@pytest.mark.parametrize("padding", [None, 1])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_unrolled_network_does_too(sparse, padding, monkeypatch):
+    def build():
+        words, weight = fluid.data("words", [None, 1], "int64"), layers.create_parameter([3, 3], "float32")
+        x = fluid.embedding(words, [5, 3], sparse, param_attr="table")
+        for _ in range(3):
+            x = layers.fc(x, 3, num_flatten_dims=2, param_attr="w", bias_attr="b") + layers.matmul(x, weight)
+            x += fluid.embedding(words, [5, 3], sparse, padding_idx=padding, param_attr="table")
+        return trained(x)
+
+    assert "backpropagate_uses" in fused_and_plain(build, {"words": WORDS}, monkeypatch)
+
+
+@pytest.mark.parametrize(("masked", "trains"), [(False, True), (True, True), (True, False)])
+def test_attention_is_one_call(masked, trains, monkeypatch):
+    def build():
+        x = fluid.data("x", [None, 1, 12, 12])
+        query, key, value = (layers.matmul(x, layers.create_parameter([12, 4], "float32")) for _ in range(3))
+        scores = layers.matmul(query, key, transpose_y=True, alpha=0.5)
+        mask = layers.cast(x > 0.5, "float32") * -1e9
+        out = layers.matmul(layers.softmax(scores + mask if masked else scores), value)
+        return trained(out) if trains else [out]
+
+    images = IMAGES.copy()
+    images[0, 0, 0] = 1  # This row is masked entirely.
+    assert "attention" in fused_and_plain(build, {"x": images}, monkeypatch)
+
+
+def test_the_logarithm_of_a_softmax_keeps_its_floor(monkeypatch):
+    def build():
+        weight = layers.create_parameter([3], "float32", default_initializer=fluid.initializer.Constant(1))
+        out = layers.log(layers.softmax(fluid.data("x", [None, 3]) * weight))
+        return [out, *trained(out * 0.01)]
+
+    feed = {"x": np.float32([[0, 1, 2], [0, 200, 199]])}
+    assert "log_of_softmax" in fused_and_plain(build, feed, monkeypatch)

@@ -38,7 +38,7 @@ class RankTable:
 
 
 def _count(value: Ragged, level: int = 0) -> int:
-    return len(value.lod[level]) - 1 if level < len(value.lod) else len(value.data)
+    return len(value.lod[level]) - 1 if level < len(value.lod) else value.data.shape[0]
 
 
 def _take(value: Ragged, level: int, items: np.ndarray) -> Ragged:

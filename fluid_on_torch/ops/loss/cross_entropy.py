@@ -150,9 +150,16 @@ class _HardLabelLoss(torch.autograd.Function):
         return scaled.scatter_add_(-1, classes, -gradient), None, None
 
 
+def _is_eager_on_cpu(x: Tensor) -> bool:
+    return type(x) is Tensor and x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+
+
 def _hard_label_loss(log_softmax: Tensor, labels: Tensor, ignore_index: int, axis: int) -> Tensor:
     loss = _negated_at_labels(log_softmax, labels, ignore_index, axis)
-    loss.detach().clamp_(max=_LOGIT_RANGE - log_softmax.detach().amax(axis, keepdim=True))
+    values = loss.detach()
+    # No bound is below the range itself, and on the CPU it costs less to look than to find each row's largest.
+    if not _is_eager_on_cpu(values) or not torch.equal(values.clamp(max=_LOGIT_RANGE), values):
+        values.clamp_(max=_LOGIT_RANGE - log_softmax.detach().amax(axis, keepdim=True))
     return loss
 
 

@@ -8,7 +8,7 @@ is not gets a working copy that is written back.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, cycle
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -25,8 +25,8 @@ Gradients = list[Any]
 MASTER = {"MasterParam": "MasterParamOut?"}
 """The state of `multi_precision`: a float32 copy that takes the update, and is then rounded into the parameter."""
 
-_WIDE = {torch.float32, torch.float64}
-_dtype = attrgetter("dtype")
+_WIDE = ({torch.float32}, {torch.float64})
+_dtype, _form = attrgetter("dtype"), attrgetter("dtype", "shape")
 
 
 class Batch(NamedTuple):
@@ -43,6 +43,8 @@ def numbers(tensors: Tensors | None, count: int, default: float = 0.0) -> list[A
     """The value of each one-element tensor, or `default` for each of `count` members if there are none."""
     if tensors is None:
         return [default] * count
+    if len({*map(id, tensors)}) == 1:  # A group shares its rate.
+        return [tensors[0].item()] * len(tensors)
     if tensors[0].is_cpu or len({tensor.device for tensor in tensors}) > 1:
         return [tensor.item() for tensor in tensors]
     return torch.cat([tensor.reshape(1) for tensor in tensors]).tolist()  # One transfer from the device.
@@ -51,7 +53,7 @@ def numbers(tensors: Tensors | None, count: int, default: float = 0.0) -> list[A
 def check_fit(param: Tensor, grad: Any, states: Sequence[Tensor] = ()) -> None:
     """Refuse a gradient or an accumulator that is not the parameter's size."""
     if isinstance(grad, SparseRows):
-        fits = grad.height == len(param) and grad.value.shape[1:].numel() == param.shape[1:].numel()
+        fits = grad.height == param.shape[0] and grad.value.shape[1:].numel() == param.shape[1:].numel()
     else:
         fits = isinstance(grad, Tensor) and grad.numel() == param.numel()
     if not fits:
@@ -65,10 +67,11 @@ def _fit(params: Tensors, grads: Gradients, states: Sequence[Tensors]) -> bool:
     """Whether a kernel can write these as they are. It runs on every step, so the loops are left to C."""
     if not params or SparseRows in map(type, grads):
         return False
-    written = [*chain(params, *states)]
-    dtypes = {*map(_dtype, written), *map(_dtype, grads)}
-    same_sizes = all(map(Tensor.is_same_size, chain(grads, *states), cycle(params)))
-    return len(dtypes) == 1 and dtypes < _WIDE and same_sizes and all(map(Tensor.is_contiguous, written))
+    forms = [*map(_form, params)]
+    for others in (grads, *states):
+        if [*map(_form, others)] != forms:
+            return False
+    return {*map(_dtype, params)} in _WIDE and all(map(Tensor.is_contiguous, chain(params, *states)))
 
 
 def _through_copies(
@@ -79,7 +82,7 @@ def _through_copies(
     check_fit(param, grad, homes)
     rows = None
     if isinstance(grad, SparseRows):
-        if not len(grad.rows):
+        if not grad.rows.numel():
             return
         rows, grad = grad.merged()[:2] if by_row else (None, grad.dense())
     dtype = torch.promote_types(homes[0].dtype, torch.float32)

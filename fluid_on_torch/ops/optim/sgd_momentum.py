@@ -32,7 +32,10 @@ def _descend_rows(param: Any, grad: SparseRows, rate: float) -> None:
         param, rows = param.value, order[torch.searchsorted(known, rows)]
     else:
         check_fit(param, grad)
-    param.index_add_(0, rows, grad.value.to(param.dtype).reshape(len(rows), *param.shape[1:]), alpha=-rate)
+    value, shape = grad.value, (*rows.shape, *param.shape[1:])
+    if value.shape != shape or value.dtype is not param.dtype:
+        value = value.to(param.dtype).reshape(shape)
+    param.index_add_(0, rows, value, alpha=-rate)
 
 
 @update_op("sgd", state=_PARAM | MASTER)

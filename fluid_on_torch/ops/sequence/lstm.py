@@ -55,9 +55,42 @@ def _open_cells(cells: Tensor, settings: _Settings) -> Tensor | None:
     clip = settings.cell_clip
     if settings.true_gradient:
         return cells.abs() < clip if clip > 0 else None
-    if clip > 0:  # Then the fault is another: the first of 8 cells decides the clipping for all.
-        return (cells[:, ::_LANES].abs() < clip).repeat_interleave(_LANES, 1)
-    return cells.new_zeros((1, cells.shape[1]))
+    # With a clip the fault is another: the first of 8 cells decides the clipping for all.
+    return (cells[:, ::_LANES].abs() < clip).repeat_interleave(_LANES, 1)
+
+
+def _projection_slope(states: Tensor, settings: _Settings) -> Tensor:
+    free = states.abs() < (settings.projection_clip if settings.projection_clip > 0 else torch.inf)
+    return settings.projection.slope(free.to(states.dtype), states, torch.empty_like(states))
+
+
+def _through_output_gate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    """The gradients when none enters the cell. Those of the other three gates are zero, and cost no products."""
+    weight, peepholes, projection, gates, states, cells, squashed, hidden = ctx.saved_tensors
+    plan, size, count = ctx.plan, squashed.shape[1], ctx.plan.count
+    d_leave = ctx.settings.gate.slope(squashed, gates[:, 3 * size :], torch.empty_like(squashed))
+    d_states, recur = gradient_buffer(gradient, plan), accumulator(weight[:, 3 * size :].t().contiguous(), plan)
+    slopes = d_leave if projection is None else _projection_slope(states[count:], ctx.settings)
+    steps = zip(plan.before(d_states), *map(plan.steps, (d_states[count:], d_leave, slopes)))
+    for d_old_state, d_state, d_gate, slope in [*steps][::-1]:
+        recur(d_old_state, d_gate.mul_(d_state if projection is None else d_state.mul_(slope) @ projection.t()))
+
+    def after_zeros(last: Tensor, blocks: int = 3) -> Tensor:
+        return torch.nn.functional.pad(last, (blocks * size, 0))
+
+    for_x, for_weight, for_bias, for_projection, for_h0, for_c0 = ctx.needs_input_grad[:6]
+    d_bias = [after_zeros(d_leave.sum(0))] if for_bias else []
+    if for_bias and len(peepholes):
+        d_bias.append(after_zeros((d_leave * cells[count:]).sum(0), 2))
+    return (
+        after_zeros(d_leave.index_select(0, plan.unpacked)) if for_x else None,
+        after_zeros(affine(states.index_select(0, plan.previous).t(), d_leave)) if for_weight else None,
+        torch.cat(d_bias) if for_bias else None,
+        affine(hidden.t(), d_states[count:]) if for_projection else None,
+        d_states.index_select(0, plan.rank) if for_h0 else None,
+        torch.zeros_like(cells[:count]) if for_c0 else None,
+        *(None,) * 3,
+    )
 
 
 class _Recurrence(torch.autograd.Function):
@@ -119,6 +152,8 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor | None, *unused: None) -> tuple[Tensor | None, ...]:
         if gradient is None:
             return (None,) * 9
+        if not (ctx.settings.true_gradient or ctx.settings.cell_clip > 0):
+            return _through_output_gate(ctx, gradient)
         weight, peepholes, projection, gates, states, cells, squashed, hidden = ctx.saved_tensors
         plan, settings, (rows, size), count = ctx.plan, ctx.settings, squashed.shape, ctx.plan.count
         candidate, enter, keep, leave = gates.view(rows, 4, size).unbind(1)
@@ -140,10 +175,7 @@ class _Recurrence(torch.autograd.Function):
         if (free := _open_cells(new_cells, settings)) is not None:
             d_blocks[:, :3] *= free.unsqueeze(1)
             cell_to_old = cell_to_old * free
-        projection_slope = new_states
-        if projection is not None:
-            free = new_states.abs() < (settings.projection_clip if settings.projection_clip > 0 else torch.inf)
-            projection_slope = settings.projection.slope(free.to(gates.dtype), new_states, torch.empty_like(new_states))
+        projection_slope = new_states if projection is None else _projection_slope(new_states, settings)
 
         d_states, d_cells = gradient_buffer(gradient, plan), torch.zeros_like(cells)
         recur = accumulator(weight.t(), plan)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.torch_private import run_backward
 from fluid_on_torch.core.values import Ragged, SparseRows, map_tensors, tensors_in
 from fluid_on_torch.runtime.lowering import primitives
-
-# torch.autograd.grad ends in this call, after checks that import SymPy (a second) and then cost 30 µs a step.
-_run_backward = torch.autograd.Variable._execution_engine.run_backward
 
 
 def _alike(output: Tensor, cotangent: Tensor) -> bool:
@@ -35,14 +34,15 @@ def _pairs(output: Any, cotangent: Any) -> Iterator[tuple[Tensor, Tensor]]:
             yield from _pairs(item, part)
 
 
-def _finish(gradient: Tensor | None, of: Tensor, sparse: bool) -> Any:
+def finish_gradient(gradient: Tensor | None, of: Tensor, sparse: bool) -> Any:
+    """What autograd gave for a tensor, as the value of its gradient variable."""
     if gradient is None:
         return (
             SparseRows(of.new_zeros(0, dtype=torch.int64), of.detach()[:0], len(of)) if sparse else torch.zeros_like(of)
         )
     if not gradient.is_sparse:
         return gradient
-    return SparseRows(gradient._indices()[0], gradient._values(), len(of)) if sparse else gradient.to_dense()
+    return SparseRows(gradient._indices()[0], gradient._values(), of.shape[0]) if sparse else gradient.to_dense()
 
 
 def _is_plain(output: Any, cotangent: Any, inputs: Sequence[Any]) -> bool:
@@ -60,27 +60,32 @@ def backpropagate(
     cotangents: Sequence[Any],
     inputs: Sequence[Any],
     *,
-    sparse: Sequence[int],
+    sparse: Collection[int],
     keep: bool = False,
+    optional: Collection[int] = (),
 ) -> list[Any]:
     """The gradients of `inputs`: zeros where nothing arrives, and SparseRows at the positions in `sparse`.
 
-    With `keep`, they can be differentiated in turn.
+    With `keep`, they can be differentiated in turn. The positions in `optional` get None instead of zeros.
     """
-    if len(outputs) == 1 and not sparse and _is_plain(outputs[0], cotangents[0], inputs):
-        gradients = _run_backward((outputs[0],), (cotangents[0],), keep, keep, tuple(inputs), True, False)
-        return [_finish(gradient, x, False) for gradient, x in zip(gradients, inputs)]
+    if len(outputs) == 1 and not (sparse or optional) and _is_plain(outputs[0], cotangents[0], inputs):
+        gradients = run_backward((outputs[0],), (cotangents[0],), keep, keep, tuple(inputs), True, False)
+        return [finish_gradient(gradient, x, False) for gradient, x in zip(gradients, inputs)]
     pairs = [pair for output, cotangent in zip(outputs, cotangents) for pair in _pairs(output, cotangent)]
     plain = all(isinstance(value, Tensor) for value in inputs)
     leaves = tuple([tensor for tensor in (inputs if plain else tensors_in(list(inputs))) if tensor.requires_grad])
     roots, seeds = zip(*pairs) if pairs else ((), ())
-    found = iter(_run_backward(roots, seeds, keep, keep, leaves, True, False) if roots and leaves else ())
+    found = iter(run_backward(roots, seeds, keep, keep, leaves, True, False) if roots and leaves else ())
+
+    def take(position: int, tensor: Tensor) -> Any:
+        gradient = next(found, None) if tensor.requires_grad else None
+        return (
+            None if gradient is None and position in optional else finish_gradient(gradient, tensor, position in sparse)
+        )
+
     if plain:
-        return [_finish(next(found, None) if x.requires_grad else None, x, i in sparse) for i, x in enumerate(inputs)]
-    return [
-        map_tensors(lambda x: _finish(next(found, None) if x.requires_grad else None, x, index in sparse), value)  # noqa: B023
-        for index, value in enumerate(inputs)
-    ]
+        return [take(position, tensor) for position, tensor in enumerate(inputs)]
+    return [map_tensors(functools.partial(take, position), value) for position, value in enumerate(inputs)]
 
 
 @dataclass(eq=False)

@@ -85,7 +85,9 @@ def track(value: Any) -> Any:
 
 def untrack(value: Any) -> Any:
     """The value cut off from autograd."""
-    return value.detach() if isinstance(value, Tensor) else map_tensors(Tensor.detach, value)
+    if isinstance(value, Tensor):
+        return value.detach() if value.requires_grad else value
+    return map_tensors(untrack, value)
 
 
 def clip_gradient(value: Any, *, bounds: tuple[float, float]) -> Any:

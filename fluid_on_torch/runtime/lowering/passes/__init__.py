@@ -12,13 +12,16 @@ from fluid_on_torch.runtime.lowering.passes.constants import fold_constants
 from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
 from fluid_on_torch.runtime.lowering.passes.loads import group_loads
 from fluid_on_torch.runtime.lowering.passes.regions import form_regions
+from fluid_on_torch.runtime.lowering.passes.softmax import fuse_softmaxes
 from fluid_on_torch.runtime.lowering.passes.updates import group_updates
+from fluid_on_torch.runtime.lowering.passes.weight_gradients import defer_weight_gradients, note_uses_in_body
 from fluid_on_torch.runtime.lowering.placement import place_steps
 from fluid_on_torch.runtime.lowering.steps import Step
 
 
-def _fuse_forward(steps: list[Step], frozen: Scope | None = None) -> list[Step]:
-    steps = drop_dead_steps(fusions.fuse_chains(fold_constants(drop_dead_steps(steps), frozen)))
+def _fuse_forward(steps: list[Step], frozen: Scope | None = None, is_body: bool = False) -> list[Step]:
+    steps = fusions.fuse_chains(fold_constants(drop_dead_steps(steps), frozen))
+    steps = drop_dead_steps(fuse_softmaxes(drop_dead_steps(steps), is_body))
     if frozen is None:
         return fusions.prefer_channels_last(steps)
     steps = fusions.prefer_channels_last(drop_dead_steps(inference.fold_batch_norms(steps)))
@@ -33,10 +36,12 @@ def optimize(
         steps = drop_dead_steps(steps, keep_forwards=True)
         steps = fuse_backward(steps) if observed else _fuse_forward(fuse_backward(group_updates(steps)), frozen)
     steps = place_steps(drop_dead_steps(steps), device)
-    return group_loads(form_regions(steps, device)) if fuse and not observed else steps
+    if not fuse or observed:
+        return steps
+    return group_loads(form_regions(defer_weight_gradients(steps) if device == CPU else steps, device))
 
 
 def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU, replays: bool = False) -> list[Step]:
     """The passes for a closed graph."""
-    steps = place_steps(drop_dead_steps(_fuse_forward(steps) if fuse else steps), device)
-    return form_regions(steps, device, is_body=True) if fuse and replays else steps
+    steps = place_steps(drop_dead_steps(_fuse_forward(steps, is_body=True) if fuse else steps), device)
+    return form_regions(note_uses_in_body(steps), device, is_body=True) if fuse and replays else steps

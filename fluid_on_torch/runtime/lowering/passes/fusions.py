@@ -21,9 +21,9 @@ _mse_loss: Any = torch._C._nn.mse_loss
 _MEAN = 1  # The kernel is called directly, since its Python wrapper would cost more than it does.
 
 
-def dense(x: Tensor, weight: Tensor, bias: Tensor, *, leading: int = 1) -> Tensor:
-    """`mul` and `elementwise_add` of a bias, as one product."""
-    x = x if x.dim() == leading + 1 else x.flatten(leading)
+def dense(x: Tensor, weight: Tensor, bias: Tensor, *, leading: int | None = 1) -> Tensor:
+    """A product and the `elementwise_add` of a bias, as one call. The axes after the `leading` ones are flattened."""
+    x = x if leading is None or x.dim() == leading + 1 else x.flatten(leading)
     if bias.dtype is x.dtype and bias.shape == weight.shape[1:]:
         return affine(x, weight, bias)
     return affine(x, weight) + bias
@@ -44,6 +44,16 @@ def _adds_to_columns(add: Step, last_axis: int) -> bool:
     return axis == -1 or (axis == last_axis and source.persistable)
 
 
+def is_plain_matmul(step: Step) -> bool:
+    """Whether a `matmul` or a `matmul_v2` neither transposes nor scales."""
+    if step.type == "matmul_v2":
+        return not (step.attr("trans_x") or step.attr("trans_y"))
+    return (
+        not (step.attr("transpose_X") or step.attr("transpose_Y"))
+        and step.attr("alpha") == step.attr("head_number") == 1
+    )
+
+
 def _output_channels(conv: Step, filters: tuple[int, ...]) -> int:
     return filters[1] * conv.attr("groups") if conv.type == _TRANSPOSED else filters[0]
 
@@ -54,6 +64,9 @@ def _fuse_bias(chains: Chains, add: Step) -> None:
         leading = product.attr("x_num_col_dims")
         if _adds_to_columns(add, leading):
             replace(add, product, dense, product.inputs | {"Bias": bias}, leading=leading)
+    elif (product := chains.feeding(add, add.inputs["X"], "matmul", "matmul_v2")) and is_plain_matmul(product):
+        if axis == -1 and (rank(product.inputs["X"]) or 0) > 1 and rank(product.inputs["Y"]) == 2 and rank(bias) == 1:
+            replace(add, product, dense, product.inputs | {"Bias": bias}, leading=None)
     elif (conv := chains.feeding(add, add.inputs["X"], *CONVOLUTIONS, _TRANSPOSED)) and not conv.inputs["Bias"]:
         filters = conv.inputs["Filter"].variable
         fits = rank(conv.inputs["Filter"]) == 4 and _same_vector(bias, _output_channels(conv, filters.shape))
@@ -66,7 +79,7 @@ def summed_products(xs: list[Tensor], weights: list[Tensor], bias: Tensor) -> Te
     """An `fc` of several inputs: each product is added onto the last, with no sums of its own."""
     total = dense(xs[0], weights[0], bias)
     for x, weight in zip(xs[1:], weights[1:]):
-        if len(x) != len(total):
+        if x.shape[0] != total.shape[0]:
             raise ValueError(f"all inputs must have {len(total)} rows, got the shape {list(x.shape)}")
         total = add_product(total, x if x.dim() == 2 else x.flatten(1), weight)
     return total
