@@ -61,6 +61,11 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def _traced(function: Hook) -> Hook:
+    """A function as the tracer wants it called: with its control flow converted, while it builds a Program."""
+    return function if mode.tracer is None else mode.tracer.convert(function)
+
+
 class Layer:
     """Override `forward`. Parameters, buffers and Layers that are assigned to attributes are found by themselves.
 
@@ -88,14 +93,14 @@ class Layer:
     # Calling
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        for hook in list(self._forward_pre_hooks.values()) if self._forward_pre_hooks else ():
+        for hook in map(_traced, list(self._forward_pre_hooks.values())) if self._forward_pre_hooks else ():
             if (changed := hook(self, inputs)) is not None:
                 inputs = changed if isinstance(changed, tuple) else (changed,)
-        if not self._built:
+        if not self._built and (mode.tracer is None or type(self)._build_once is not Layer._build_once):
             self._build_once(*inputs, **kwargs)
             self._built = True
-        outputs = self.forward(*inputs, **kwargs)
-        for hook in list(self._forward_post_hooks.values()) if self._forward_post_hooks else ():
+        outputs = (self.forward if mode.tracer is None else _traced(self.forward))(*inputs, **kwargs)
+        for hook in map(_traced, list(self._forward_post_hooks.values())) if self._forward_post_hooks else ():
             if (changed := hook(self, inputs, outputs)) is not None:
                 outputs = changed
         return outputs

@@ -44,6 +44,11 @@ class Tracer(Protocol):
 
     def value_is_read(self, tensor: Any) -> None: ...
 
+    def value_is_shown(self, tensor: Any) -> None: ...
+
+    def convert(self, function: Any) -> Any:
+        """What a Layer is to call in place of its `forward` or of a hook."""
+
 
 class _ChosenByDialect:
     """The mode at the start. It is looked up on first use, since a script chooses its dialect after importing us."""

@@ -67,7 +67,7 @@ def test_a_saved_layer_is_for_inference_and_trains_on(tmp_path):
     assert state["norm._mean"].gradient() is None
 
 
-def test_a_decorated_method_runs_eagerly_and_saves_its_last_call(tmp_path):
+def test_a_decorated_method_trains_and_saves_its_last_call(tmp_path):
     class Decorated(Net):
         @D.declarative
         def forward(self, image, factor=1.0):
@@ -86,7 +86,8 @@ def test_cond_is_saved_with_both_branches(tmp_path):
     assert [float(loaded(np.array([value], "float32"))) for value in (3, -3)] == [6, -4]
 
 
-@pytest.mark.parametrize("read", [lambda mean: bool(mean > 0), lambda mean: mean.numpy()[0] > 0, lambda m: float(m)])
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+@pytest.mark.parametrize("read", [lambda mean: mean in [1], lambda mean: np.array(mean)[0] > 0, lambda m: "ab"[int(m)]])
 def test_control_flow_on_a_value_runs_but_is_not_saved(tmp_path, read):
     model, x = api.to_static(Branching(read)), D.to_variable(np.ones(1, "float32"))
     assert float(model(x)) == 2

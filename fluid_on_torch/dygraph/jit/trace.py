@@ -1,26 +1,20 @@
-"""Two ways from dygraph code to a Program. Both keep the ops that one call runs, and none of its Python.
-
-`record` notes the ops of a real call, so sizes that the code reads are numbers. `build` calls the code on variables
-with no values, so a size can be -1, and `layers.cond` and `layers.while_loop` become blocks.
-"""
+"""Programs that are made from dygraph code, and the way to one that notes the ops of a real call."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core.dtypes import DTypeLike, var_type
+from fluid_on_torch.core.dtypes import DTypeLike, VarType, var_type
 from fluid_on_torch.core.errors import UnsupportedError, format_origin, user_origin
 from fluid_on_torch.core.scope import Scope, scope_guard
-from fluid_on_torch.framework import Program, Value, VarBase, Variable, eager, emit, mode, program_guard, unique_name
+from fluid_on_torch.framework import Program, Value, VarBase, Variable, eager, emit, mode
 from fluid_on_torch.framework.eager.codegen import listed
-from fluid_on_torch.framework.ir.variable import TracedVariable
 from fluid_on_torch.io.files import models
-from fluid_on_torch.layers.utils import flatten, map_structure
+from fluid_on_torch.layers.utils import flatten
 from fluid_on_torch.runtime.executor import Executor
 
 
@@ -46,6 +40,12 @@ class InputSpec:
     @classmethod
     def from_numpy(cls, ndarray: np.ndarray, name: str | None = None) -> InputSpec:
         return cls(ndarray.shape, ndarray.dtype, name)
+
+    def fits(self, tensor: Value) -> bool:
+        """Whether a tensor has this dtype and these sizes."""
+        sizes = zip(self.shape, tensor.shape)
+        alike = len(self.shape) == len(tensor.shape) and all(mine in (-1, theirs) for mine, theirs in sizes)
+        return alike and self.dtype == tensor.dtype
 
     def __repr__(self) -> str:
         return f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name})"
@@ -81,6 +81,10 @@ class Trace:
         inputs = self.inputs if feed is None else [self.inputs[index] for index in feed]
         outputs = self.outputs if fetch is None else [self.outputs[index] for index in fetch]
         program, executor = self.main_program.clone(), Executor(mode.place)
+        if any(output.type == VarType.LOD_TENSOR_ARRAY for output in outputs):
+            raise UnsupportedError("a saved model can't return a list whose length depends on a tensor: stack it")
+        for block in program.blocks:  # As in Paddle, a saved model checks no `assert`.
+            block.ops = [op for op in block.ops if op.type != "assert"]
         targets = [program.global_block().var(output.name) for output in outputs]
         with mode.guard(False), scope_guard(scope_with(self.parameters)):
             executor.run(self.startup_program)
@@ -105,7 +109,7 @@ def scope_with(tensors: Sequence[VarBase]) -> Scope:
 def _value_is_read() -> str:
     return (
         "this code can't be saved, since it reads a tensor's value and a saved model holds only ops. "
-        f"Use layers.cond or layers.while_loop for control flow. The line is:\n{format_origin(user_origin(1))}"
+        f"Use @declarative or paddle.jit.save, which keep control flow. The line is:\n{format_origin(user_origin(1))}"
     )
 
 
@@ -145,6 +149,12 @@ class _Recorder:
             self.dependent.update(x.name for given in outputs.values() for x in given)
         return written
 
+    def convert(self, function: Any) -> Any:
+        return function
+
+    def value_is_shown(self, tensor: Value) -> None:
+        """Printing changes no op."""
+
     def value_is_read(self, tensor: VarBase) -> None:
         if self.find(tensor).name in self.dependent:
             self.trace.fault = self.trace.fault or _value_is_read()
@@ -173,49 +183,3 @@ def record(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Tr
             name = recorder.find(output).name
             trace.outputs.append(recorder.block._rename_var(name, f"fetch_{len(trace.outputs)}"))
     return result, trace
-
-
-class _WithoutValues:
-    """The tracer while dygraph code builds a Program. The values of eager tensors are constants of that Program."""
-
-    def value_is_read(self, tensor: Value) -> None:
-        if not isinstance(tensor, VarBase):
-            raise UnsupportedError(_value_is_read())
-
-
-def without_values() -> contextlib.AbstractContextManager[None]:
-    """While dygraph code builds a Program, refuse what needs a value, where a Variable would just be true."""
-    return mode.own(tracer=_WithoutValues())
-
-
-def call_without_values(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """Call dygraph code on the variables of the Program that is being built."""
-
-    def traced(value: Any) -> Any:
-        return TracedVariable.of(value) if type(value) is Variable else value
-
-    with without_values():
-        return function(*map(traced, arguments), **{key: traced(value) for key, value in keywords.items()})
-
-
-def build(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Trace:
-    """Call `function` in static mode, with a variable for each InputSpec among its arguments."""
-    trace = Trace(Program(), Program(), [], [])
-    block = trace.main_program.global_block()
-
-    def declare(spec: Any) -> Any:
-        if not isinstance(spec, InputSpec):
-            return spec
-        name = spec.name or f"feed_{len(trace.inputs)}"
-        trace.inputs.append(TracedVariable(block, name=name, shape=spec.shape, dtype=spec.dtype, is_data=True))
-        return trace.inputs[-1]
-
-    # The counters go on from where they are, so that no new variable has the name of a weight.
-    names = unique_name.UniqueNameGenerator(unique_name.generator.prefix)
-    names.ids.update(unique_name.generator.ids)
-    with mode.guard(False), program_guard(trace.main_program, trace.startup_program), unique_name.guard(names):
-        arguments, keywords = map_structure(declare, (list(arguments), dict(keywords)))
-        with without_values():
-            result = function(*arguments, **keywords)
-        trace.outputs = [_detach(output) if isinstance(output, VarBase) else output for output in extract_vars(result)]
-    return trace

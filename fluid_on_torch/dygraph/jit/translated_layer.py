@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,48 +11,16 @@ import numpy as np
 import torch
 
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE
-from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.core.scope import Scope, scope_guard
-from fluid_on_torch.core.values import Ragged
+from fluid_on_torch.dygraph.base import to_variable
+from fluid_on_torch.dygraph.jit import execution
+from fluid_on_torch.dygraph.jit.inlining import inline
+from fluid_on_torch.dygraph.jit.trace import InputSpec
 from fluid_on_torch.dygraph.layer import Layer
-from fluid_on_torch.framework import ParamBase, Program, VarBase, mode, unique_name
-from fluid_on_torch.framework.eager import recording
-from fluid_on_torch.framework.eager.codegen import finish, listed
+from fluid_on_torch.framework import ParamBase, Program, Value, VarBase, mode, unique_name
+from fluid_on_torch.framework.eager.codegen import listed
 from fluid_on_torch.io.files import models
 from fluid_on_torch.runtime.executor import Executor
-from fluid_on_torch.runtime.lowering import lowering
-
-
-def _lower(program: Program, span: tuple[int, int], outputs: Sequence[str], is_test: bool | None) -> lowering.Body:
-    """Some of the ops, as a function towards `outputs` and the persistable variables that they write."""
-
-    def make(observed: bool) -> lowering.Body:
-        copy = program.clone()
-        block = copy.global_block()
-        block.ops = [op for op in block.ops[span[0] : span[1]] if op.type not in ("feed", "fetch")]
-        for op in (op for each in copy.blocks for op in each.ops) if is_test is not None else ():
-            if op.has_attr("is_test") or "is_test" in getattr(op._definition, "attributes", ()):
-                op._set_attr("is_test", is_test)
-        written = dict.fromkeys(name for op in block.ops for name in op._writes())
-        for name, variable in block.vars.items():
-            if name not in written:
-                variable.stop_gradient = False  # The eager tensor decides.
-        state = [name for name in written if getattr(block.vars.get(name), "persistable", False)]
-        return lowering.Body(block, [*outputs, *state], mode.device, observed)
-
-    return lowering.cached(program, ("eager", span, tuple(outputs), is_test, mode.device), make)
-
-
-def _call(body: lowering.Body, given: Mapping[str, VarBase], outputs: Sequence[str]) -> list[Any]:
-    if mode.interceptors:
-        raise UnsupportedError("a loaded model runs as a whole, so it can't be traced or autocast op by op")
-    with torch.set_grad_enabled(recording()):
-        found = body({name: Ragged(tensor._data, tensor._lod) for name, tensor in given.items()}, Scope())
-        results = [finish(*found[name], list(given.values())) for name in outputs]
-    for name in body.outputs[len(outputs) :]:
-        if name in given:
-            given[name]._assign(found[name].data)
-    return results
 
 
 def run_program(inputs: Mapping[str, Any], outputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> None:
@@ -60,8 +29,8 @@ def run_program(inputs: Mapping[str, Any], outputs: Mapping[str, Any], attrs: Ma
     targets = listed(outputs["Out"])
     names = [target.name for target in targets]
     span = attrs["start_op_index"], attrs["end_op_index"]
-    body = _lower(attrs["global_block"].block.program, span, names, None)
-    for target, result in zip(targets, _call(body, given, names)):
+    body = execution.lower(attrs["global_block"].block.program, names, span)
+    for target, result in zip(targets, execution.run_whole(body, given, names)):
         target._assign(result._data)
         target._lod = result._lod
 
@@ -80,19 +49,21 @@ class StaticModelRunner(Layer):
             raise AssertionError(f"{type(self).__name__} works only in dygraph mode: use io.load_inference_model")
         if not os.path.isdir(model_dir):
             raise ValueError(f"there is no folder {model_dir}")
+        self._members: dict[str, str] = {}
+        self._program, self._input_names, self._output_names = self._read(model_dir, model_filename, params_filename)
+
+    def _read(self, folder: str, model_filename: str | None, params_filename: str | None) -> tuple[Any, ...]:
+        """Take a model's weights, and return its Program and the names of its inputs and outputs."""
         scope = Scope()
         with mode.guard(False), scope_guard(scope):
-            loaded = models.load_inference_model(model_dir, Executor(mode.place), model_filename, params_filename)
-        self._program, self._input_names, fetched = loaded
-        self._output_names = [variable.name for variable in fetched]
-        ops = [op for block in self._program.blocks for op in block.ops]
-        written = {name for op in ops for name in op.output_arg_names}
-        self._members: dict[str, str] = {}
-        for variable in self._program.list_vars():
+            loaded = models.load_inference_model(folder, Executor(mode.place), model_filename, params_filename)
+        program, input_names, fetched = loaded
+        written = {name for block in program.blocks for op in block.ops for name in op.output_arg_names}
+        for variable in program.list_vars():
             value = scope.value(variable.name) if variable.persistable else None
-            if isinstance(value, torch.Tensor):
-                trainable = variable.dtype in DIFFERENTIABLE and variable.name not in written
-                self._adopt(variable.name, value, trainable)
+            if isinstance(value, torch.Tensor) and variable.name not in self._members:
+                self._adopt(variable.name, value, variable.dtype in DIFFERENTIABLE and variable.name not in written)
+        return program, input_names, [variable.name for variable in fetched]
 
     def _describe(self, name: str) -> tuple[str, str, bool]:
         """A variable's key in the state dict, its tensor's name, and whether it may be trained."""
@@ -112,19 +83,29 @@ class StaticModelRunner(Layer):
         """The model's Program."""
         return self._program
 
+    def _input_spec(self) -> list[InputSpec]:
+        feeds = map(self._program.global_block().var, self._input_names)
+        return [InputSpec(feed.shape, feed.dtype, feed.name) for feed in feeds]
+
     def forward(self, *args: Any) -> Any:
-        layer = type(self).__name__
+        return self._run(self._program, self._input_names, self._output_names, *args)
+
+    def _run(self, program: Program, inputs: Sequence[str], outputs: Sequence[str], *args: Any) -> Any:
+        layer, is_test = type(self).__name__, not self.training
+        if len(args) != len(inputs):
+            raise TypeError(f"this {layer} takes {', '.join(inputs)}, got {len(args)} inputs")
+        for name, value in zip(inputs, args):
+            if not isinstance(value, (np.ndarray, VarBase if mode.eager else Value)):
+                raise TypeError(f"{layer}: {name} must be an array or a tensor, got {type(value).__name__}")
+        weights = {name: self._parameters[key] for name, key in self._members.items()}
+        feeds = {name: to_variable(value, zero_copy=False) for name, value in zip(inputs, args)}
         if not mode.eager:
-            raise UnsupportedError(f"a {layer} runs only in dygraph mode, and can't be saved again inside a model")
-        if len(args) != len(self._input_names):
-            raise TypeError(f"this {layer} takes {', '.join(self._input_names)}, got {len(args)} inputs")
-        given = {name: self._parameters[key] for name, key in self._members.items()}
-        for name, value in zip(self._input_names, args):
-            if not isinstance(value, (np.ndarray, VarBase)):
-                raise TypeError(f"{layer}: {name} must be an array or an eager tensor, got {type(value).__name__}")
-            given[name] = value if isinstance(value, VarBase) else VarBase(value)
-        span = 0, len(self._program.global_block().ops)
-        results = _call(_lower(self._program, span, self._output_names, not self.training), given, self._output_names)
+            results = inline(program, weights, feeds, outputs, is_test)
+        elif mode.interceptors:
+            execution.run_op_by_op(program.global_block(), values := weights | feeds, is_test)
+            results = [values[name] for name in outputs]
+        else:
+            results = execution.run_whole(execution.lower(program, outputs, is_test=is_test), weights | feeds, outputs)
         return results[0] if len(results) == 1 else results
 
 
@@ -137,6 +118,10 @@ class TranslatedLayer(StaticModelRunner):
         self._notes = notes
         super().__init__(model_dir, model_filename, params_filename)
         self.eval()
+
+    def _add_method(self, name: str, folder: str, model_filename: str, params_filename: str) -> None:
+        """Another decorated method of the saved Layer, which shares the weights."""
+        setattr(self, name, functools.partial(self._run, *self._read(folder, model_filename, params_filename)))
 
     def _describe(self, name: str) -> tuple[str, str, bool]:
         note = self._notes.get(name, {})

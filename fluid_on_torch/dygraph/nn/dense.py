@@ -194,7 +194,7 @@ class Dropout(OpLayer):
             name=self._full_name,
             X=input,
             dropout_prob=self._dropout_prob,
-            is_test=not self.training if mode.eager else self._is_test,
+            is_test=not self.training if mode.eager or mode.tracer else self._is_test,
             fix_seed=self._seed is not None,
             seed=self._seed or 0,
             dropout_implementation=self._dropout_implementation,

@@ -94,7 +94,7 @@ class BatchNorm(_Normalization):
         out = emit(
             "batch_norm",
             name=self._full_name,
-            into=into | {"Y": input} if self._in_place and not mode.eager else into,
+            into=into | {"Y": input} if self._in_place and not (mode.eager or mode.tracer) else into,
             X=input,
             Scale=self.weight,
             Bias=self.bias,
@@ -102,7 +102,7 @@ class BatchNorm(_Normalization):
             Variance=variance,
             momentum=self._momentum,
             epsilon=self._epsilon,
-            is_test=not self.training if mode.eager else self._is_test,
+            is_test=not self.training if mode.eager or mode.tracer else self._is_test,
             data_layout=self._data_layout,
             use_global_stats=self._use_global_stats,
             trainable_statistics=self._trainable_statistics,

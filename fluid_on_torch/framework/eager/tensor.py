@@ -300,7 +300,7 @@ class VarBase(EagerMethods):
 
     def detach(self) -> VarBase:
         """The same values, with no gradient. In 2.x they share this tensor's memory, and in 1.8 they don't."""
-        if mode.tracer is not None and mode.eager:
+        if mode.tracer is not None:
             return emit("assign", X=self, stop_gradient=True)
         if not dialect.current().shares_memory or not isinstance(self._data, Tensor):
             return wrap(map_tensors(_copy if self._shared else Tensor.detach, self._data), self._lod)
@@ -480,7 +480,7 @@ class VarBase(EagerMethods):
 
     def __getitem__(self, index: Any) -> Any:
         rules = dialect.current()
-        if mode.tracer is not None and mode.eager:
+        if mode.tracer is not None:
             return super().__getitem__(index)
         is_view = "slice" in rules.view_ops
         if is_view:
@@ -513,7 +513,7 @@ class VarBase(EagerMethods):
             self._set_elements(index, other)
 
     def _set_elements(self, index: Any, other: Any) -> None:
-        if mode.tracer is not None and mode.eager:
+        if mode.tracer is not None:
             return super().__setitem__(index, other)
         data = self._data
         source = other._data.to(data) if isinstance(other, Value) else data.new_tensor(other)

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from fluid_on_torch.core.names import as_text
 from fluid_on_torch.framework import eager
 from fluid_on_torch.framework.dispatch import mode
@@ -88,6 +90,8 @@ class Block:
         """Declare a variable with Variable's arguments, and append the op of its `initializer` if it has one."""
         kind = Variable if mode.tracer is None else TracedVariable
         variable = eager.declare(*args, **kwargs) if mode.eager else kind(self, *args, **kwargs)
+        if mode.tracer is not None and not mode.eager and not torch.is_grad_enabled():
+            variable.stop_gradient = True  # Dygraph code is building a Program under `no_grad`.
         if kwargs.get("initializer") is not None:
             kwargs["initializer"](variable, self)
         return variable
@@ -155,7 +159,7 @@ class Block:
         earlier = getattr(self.vars.get(tensor.name), "_captured", None)
         if earlier is tensor:
             return
-        if earlier is not None:  # Two guards give out the same names.
+        if earlier is not None or (mode.tracer is not None and tensor.name in self.vars):  # Two guards share names.
             tensor.name = f"{tensor.name}_{len(self.vars)}"
         declared: Any = {"name": tensor.name, "shape": tensor.shape, "dtype": tensor.dtype, "persistable": True}
         if tensor.is_parameter:

@@ -246,6 +246,17 @@ class TracedVariable(Variable):
         twin.__dict__ = variable.__dict__
         return twin
 
+    def __str__(self) -> str:
+        if mode.tracer is not None:
+            mode.tracer.value_is_shown(self)
+        return repr(self)
+
+    def __format__(self, specification: str) -> str:
+        return str(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        self.numpy()
+
     def __index__(self) -> int:
         self._read()
         raise TypeError(f"{self.name} is a variable of a static Program, so it has no value that could be a number")

@@ -153,7 +153,7 @@ def dropout(
     check_variable_and_dtype(x, "x", FLOATS, "dropout")
     if not seed and default_main_program().random_seed:
         seed = default_main_program().random_seed
-    if mode.eager:  # Paddle 1.8 goes by train() and eval() alone here.
+    if mode.eager or mode.tracer:  # Paddle 1.8 goes by train() and eval() alone here.
         is_test = not mode.training or (is_test and dialect.current().dropout_reads_is_test)
     return emit(
         "dropout",

@@ -30,13 +30,25 @@ ROWS = {
     ],
     "paddle.fluid.dygraph.checkpoint": ["dygraph.checkpoints"],
     "paddle.fluid.dygraph.container": ["dygraph.containers"],
-    "paddle.fluid.dygraph.dygraph_to_static": ["dygraph.jit.api: ProgramTranslator"],
-    "paddle.fluid.dygraph.dygraph_to_static.program_translator": ["dygraph.jit.api: ProgramTranslator, StaticFunction"],
+    "paddle.fluid.dygraph.dygraph_to_static": [
+        "dygraph.jit.api: ProgramTranslator",
+        "dygraph.jit.converters.calls: convert_call",
+    ],
+    "paddle.fluid.dygraph.dygraph_to_static.convert_call_func": ["dygraph.jit.converters.calls: convert_call"],
+    "paddle.fluid.dygraph.dygraph_to_static.logging_utils": [
+        "dygraph.jit.converters.calls: set_code_level, set_verbosity"
+    ],
+    "paddle.fluid.dygraph.dygraph_to_static.program_translator": [
+        "dygraph.jit.api: ProgramCache, ProgramTranslator, StaticFunction",
+        "dygraph.jit.concrete_program: ConcreteProgram",
+    ],
     "paddle.fluid.dygraph.dygraph_to_static.utils": ["compat.modules.engines: parse_arg_and_kwargs"],
     "paddle.fluid.dygraph.io": ["dygraph.jit.translated_layer: TranslatedLayer"],
     "paddle.fluid.dygraph.jit": [
         "dygraph.jit.api",
+        "dygraph.jit.converters.calls: set_code_level, set_verbosity",
         "dygraph.jit.trace: extract_vars",
+        "layers.utils: flatten",
         "dygraph.jit.translated_layer: TranslatedLayer",
     ],
     "paddle.fluid.dygraph.layer_object_helper": ["dygraph.layer: LayerObjectHelper"],
