@@ -256,6 +256,16 @@ REGISTER: dict[str, Departure] = {
         only="has_1_8_faults",
     ),
     # Paddle 2
+    "diff_order": followed(
+        "`paddle.diff` gets an `n` above 1 in Paddle 2.3",
+        "It takes the difference once",
+        "It takes it `n` times, as in Paddle 2.6",
+    ),
+    "gumbel_softmax_gradient": followed(
+        "`gumbel_softmax` trains with `hard=True` or a temperature other than 1",
+        "A hard draw passes no gradient, and a soft one's is not divided by the temperature",
+        "The derivative of the soft draw",
+    ),
     "write_through_view": followed(
         "A value that needs a gradient is written into a view, as in `x[i][j] = y`",
         "The gradient flows through the view alone, and not through `x`",

@@ -61,6 +61,9 @@ class Dialect:
     """A Program declares as many kept boxes as there are boxes, and not an unknown number."""
     embedding_takes_int32 = _row(False, False, True)
     arange_follows_floats = _row(False, False, True)
+    quantiles_are_double = _row(False, False, True)
+    """`quantile` gives float64, and no new axis for a list of one share."""
+    diff_ignores_order = _row(True, True, False)
     linspace_converts = _row(False, True, True)
     prints_as_tensor = _row(False, True, True)
     """Tensors and dtypes print in Paddle 2's form."""
@@ -102,6 +105,7 @@ class Dialect:
     constant_initializer_rounds = _row(True, False, False)
     norm_keeps_frozen_weights = _row(True, True, False)
     mean_loss_skips_negative_ignored = _row(False, False, True)
+    pairwise_distance_adds_epsilon = _row(False, False, True)
     beam_search_tracks_finished = _row(False, True, True)
     scatter_clears_gradient = _row(False, True, True)
 

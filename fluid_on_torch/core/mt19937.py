@@ -157,7 +157,11 @@ class Stream:
                 normals = normals or self.normal(2, np.float64).tolist()
                 normal = abs(normals.pop(0))
                 is_left = place <= left
-                step = math.floor(-normal * math.sqrt(mode) - 1 if is_left else 1 + normal * math.sqrt(span / 2))
+                step = (
+                    math.floor(-normal * math.sqrt(mode) - 1)
+                    if is_left
+                    else math.ceil(1 + normal * math.sqrt(span / 2))
+                )
                 if not -mode <= step <= reach:
                     continue
                 height = 1 + normal * math.sqrt(span / 2)

@@ -50,6 +50,13 @@ def _constant(owner: Value, number: Any, whole_shape: bool, exact: bool = False)
     return out
 
 
+def _complex_constant(owner: Value, number: complex) -> Any:
+    dtype = VarType.FP64 if owner.dtype in (VarType.FP64, VarType.COMPLEX128) else VarType.FP32
+    attrs = {"shape": [1][: len(owner.shape)], "dtype": int(dtype)}
+    real, imag = (_apply(owner, "fill_constant", {}, str_value=repr(x), **attrs) for x in (number.real, number.imag))
+    return _apply(owner, "complex", {"X": real, "Y": imag})
+
+
 def _as_float32(number: int) -> int:
     """Paddle hands this number to its `scale` op, which keeps 24 bits of it."""
     rounded = int(np.float32(number))
@@ -59,8 +66,9 @@ def _as_float32(number: int) -> int:
 
 
 def _common_dtype(left: VarType, right: VarType) -> VarType:
-    """The left operand's type wins, until Paddle 2.6 lets a wider float do so."""
-    if dialect.current().promotes_floats and left in DIFFERENTIABLE and right in DIFFERENTIABLE:
+    """The left operand's type wins, until Paddle 2.6 lets a wider float do so. A complex type always wins."""
+    is_complex = TORCH[left].is_complex or TORCH[right].is_complex
+    if is_complex or (dialect.current().promotes_floats and left in DIFFERENTIABLE and right in DIFFERENTIABLE):
         return FROM_TORCH[torch.promote_types(TORCH[left], TORCH[right])]
     return left
 
@@ -80,6 +88,8 @@ def _binary(
             other = _as_float32(other)
         elif whole and type(other) is int and affine and not divides and int(np.float32(other)) != other:
             departures.meet("integer_scalar_exact", str(other))
+        if isinstance(other, (complex, np.complexfloating)):
+            other = _complex_constant(self, complex(other))
         if isinstance(other, Value):
             if other.dtype != dtype:
                 dtype = _common_dtype(dtype, other.dtype)

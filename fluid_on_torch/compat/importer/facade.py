@@ -188,13 +188,21 @@ def _gives(path: str, module: ModuleType, name: str) -> bool:
     )
 
 
+def _is_package_here(path: str, name: str) -> bool:
+    """Whether the release in force has a package where another has a function, as 1.8 has for `paddle.complex`."""
+    if not _row(child := f"{path}.{name}").children:
+        return False
+    release = _fallback().release
+    return child in release.modules and release.names(path).get(name, "m").startswith("m")
+
+
 def _home_of(path: str, name: str, seen: set[tuple[str, str]]) -> tuple[ModuleType, str] | None:
     """The module that holds the legacy module's `name`, and its name there. Children are not considered."""
     if (path, name) in seen:
         return None
     seen.add((path, name))
     row = _row(path)
-    if name in row.listed:
+    if name in row.listed and not _is_package_here(path, name):
         source, original = row.listed[name]
         module = _source(source)
         if original != ITSELF and is_legacy(source):

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from fluid_on_torch.core.dtypes import DIFFERENTIABLE, TORCH, VarType
+from fluid_on_torch.core.dtypes import TORCH
 from fluid_on_torch.framework.tensor import (
+    arranging,
+    complex_numbers,
+    decompositions,
     gather_scatter,
     in_place,
     indexing,
     linalg,
     manipulation,
     math,
+    products,
     reduce,
     search_sort,
+    special,
+    statistics,
 )
 from fluid_on_torch.framework.value import Value
 
-_NOT_METHODS = ("add_n", "broadcast_tensors", "concat", "einsum", "shape", "stack")
-_FUNCTIONS = {
-    name: getattr(module, name)
-    for module in (gather_scatter, in_place, linalg, manipulation, math, reduce, search_sort)
-    for name in module.__all__
-    if name not in _NOT_METHODS
-}
+_MODULES = (
+    arranging, complex_numbers, decompositions, gather_scatter, in_place, linalg, manipulation, math, products, reduce,
+    search_sort, special, statistics,
+)  # fmt: skip
+_NOT_METHODS = ("einsum", "fill_diagonal", "shape")
+_FUNCTIONS = {name: getattr(module, name) for module in _MODULES for name in module.__all__ if name not in _NOT_METHODS}
 
 
 class TensorMethods(Value):
@@ -51,9 +56,3 @@ class TensorMethods(Value):
     def element_size(self) -> int:
         """The bytes of one element."""
         return TORCH[self.dtype].itemsize
-
-    def is_complex(self) -> bool:
-        return self.dtype in (VarType.COMPLEX64, VarType.COMPLEX128)
-
-    def is_floating_point(self) -> bool:
-        return self.dtype in DIFFERENTIABLE and not self.is_complex()

@@ -54,15 +54,16 @@ def _checksum(path: str) -> str:
 
 
 def download(url: str, module_name: str, md5sum: str | None, save_name: str | None = None) -> str:
-    """The path of `url` in `DATA_HOME/module_name`, fetched unless a file with the checksum is there.
+    """The path of `url` in `DATA_HOME/module_name`, fetched unless a file with the checksum is there."""
+    return fetch_unless_present(url, os.path.join(DATA_HOME, module_name, save_name or url.rpartition("/")[2]), md5sum)
 
-    Only a complete download with the right checksum replaces what is in the cache.
-    """
+
+def fetch_unless_present(url: str, path: str, md5sum: str | None) -> str:
+    """`path`, holding `url`. Only a complete download with the right checksum replaces what is there."""
     import http.client
 
-    path = os.path.join(DATA_HOME, module_name, save_name or url.rpartition("/")[2])
     present = os.path.isfile(path)
-    if present and md5sum in (None, _checksum(path)):
+    if present and (md5sum is None or md5sum == _checksum(path)):
         return path
     reason: Exception | None = None
     for _ in range(_ATTEMPTS):

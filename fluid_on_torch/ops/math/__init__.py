@@ -1,3 +1,15 @@
 """Arithmetic, reductions and linear algebra."""
 
-from fluid_on_torch.ops.math import elementwise, linalg, matmul, reduce, scale_cast_clip, sum
+from fluid_on_torch.ops.math import (
+    complex_numbers,
+    decompositions,
+    elementwise,
+    linalg,
+    matmul,
+    reduce,
+    scale_cast_clip,
+    special,
+    spectral,
+    statistics,
+    sum,
+)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fluid_on_torch.core import departures
+from fluid_on_torch.ops.math.complex_numbers import real_like
 from fluid_on_torch.ops.schema import Meta, Shape, SparseRows, axis_of, like, op
 
 Unary = Callable[[Tensor], Tensor]
@@ -58,7 +59,6 @@ _register(_in_torch("sin cos tan asin acos atan sinh cosh asinh acosh atanh"))
 _register(_in_torch("log log1p log2 log10 erf erfinv lgamma digamma"))
 _register(
     {
-        "abs": _also_sparse(torch.abs),
         "square": _also_sparse(torch.square),
         "logsigmoid": functional.logsigmoid,
         "silu": functional.silu,
@@ -66,6 +66,7 @@ _register(
         "tanh_shrink": functional.tanhshrink,
     }
 )
+_register({"abs": _also_sparse(torch.abs)}, real_like)
 _register(_in_torch("bitwise_not"), grad=False)
 _register(
     {"logical_not": torch.logical_not, "isnan_v2": torch.isnan, "isinf_v2": torch.isinf, "isfinite_v2": torch.isfinite},

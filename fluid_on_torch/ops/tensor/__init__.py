@@ -1,3 +1,14 @@
 """Creating, reshaping, slicing, gathering and sorting tensors."""
 
-from fluid_on_torch.ops.tensor import concat_split, creation, gather_scatter, pad, random, reshape, search_sort, slice
+from fluid_on_torch.ops.tensor import (
+    concat_split,
+    creation,
+    diagonals,
+    gather_scatter,
+    pad,
+    random,
+    reshape,
+    sampling,
+    search_sort,
+    slice,
+)

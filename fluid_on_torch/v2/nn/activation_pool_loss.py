@@ -8,8 +8,20 @@ from typing import Any
 
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
+from fluid_on_torch.framework.tensor.arranging import unflatten
 from fluid_on_torch.framework.tensor.manipulation import flatten
-from fluid_on_torch.v2.nn.functional import activations, common, losses, normalization, pooling, rearranging
+from fluid_on_torch.v2.nn.functional import (
+    activations,
+    common,
+    likelihoods,
+    losses,
+    margin_losses,
+    noise,
+    normalization,
+    pooling,
+    rearranging,
+    unpooling,
+)
 
 
 def _layer(
@@ -73,6 +85,24 @@ def _unfold(
     return common.unfold(x, kernel_sizes, strides, paddings, dilations, name)
 
 
+def _fold(
+    x: Value,
+    output_sizes: Any,
+    kernel_sizes: Any,
+    dilations: Any = 1,
+    paddings: Any = 0,
+    strides: Any = 1,
+    name: Any = None,
+) -> Value:
+    """Add the columns of `Unfold` back onto images. The arguments come in another order than the function's."""
+    return rearranging.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations, name)
+
+
+def _softmax_2d(x: Value, name: Any = None) -> Value:
+    """The softmax over the channels of images [C, H, W] or [N, C, H, W]."""
+    return activations.softmax(x, -3, name=name)
+
+
 class Identity(Layer):
     """Returns its input. Its arguments mean nothing, so that it can stand in for any Layer."""
 
@@ -113,6 +143,21 @@ _CLASSES = [
     _layer("PixelUnshuffle", rearranging.pixel_unshuffle),
     _layer("Unfold", _unfold),
     _layer("ZeroPad2D", rearranging.zeropad2d),
+    _layer("AlphaDropout", noise.alpha_dropout),
+    _layer("Fold", _fold),
+    *(_layer(f"MaxUnPool{n}D", getattr(unpooling, f"max_unpool{n}d"), 2) for n in (1, 2, 3)),
+    _layer("RReLU", noise.rrelu),
+    _layer("Softmax2D", _softmax_2d),
+    _layer("Unflatten", unflatten),
+    _layer("CosineEmbeddingLoss", margin_losses.cosine_embedding_loss, 3),
+    _layer("GaussianNLLLoss", likelihoods.gaussian_nll_loss, 3),
+    _layer("HingeEmbeddingLoss", margin_losses.hinge_embedding_loss, 2),
+    _layer("MultiLabelSoftMarginLoss", margin_losses.multi_label_soft_margin_loss, 2),
+    _layer("MultiMarginLoss", margin_losses.multi_margin_loss, 2),
+    _layer("PoissonNLLLoss", likelihoods.poisson_nll_loss, 2),
+    _layer("SoftMarginLoss", margin_losses.soft_margin_loss, 2),
+    _layer("TripletMarginLoss", margin_losses.triplet_margin_loss, 3),
+    _layer("TripletMarginWithDistanceLoss", margin_losses.triplet_margin_with_distance_loss, 3),
     _layer("BCELoss", losses.binary_cross_entropy, 2),
     _layer("BCEWithLogitsLoss", losses.binary_cross_entropy_with_logits, 2),
     _layer("CrossEntropyLoss", losses.cross_entropy, 2),

@@ -13,6 +13,7 @@ from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.framework import Value, VarBase, emit, mode
+from fluid_on_torch.framework.tensor.complex_numbers import is_tensor
 from fluid_on_torch.framework.tensor.linalg import diag
 from fluid_on_torch.framework.tensor.math import clone, multinomial
 from fluid_on_torch.framework.tensor.operands import shape_operands
@@ -25,11 +26,6 @@ __all__ = [
     "linspace", "meshgrid", "multinomial", "normal", "ones", "ones_like", "rand", "randint", "randn", "randperm",
     "standard_normal", "to_tensor", "uniform", "zeros", "zeros_like",
 ]  # fmt: skip
-
-
-def is_tensor(x: Any) -> bool:
-    """Whether `x` is an eager tensor or a Variable."""
-    return isinstance(x, Value)
 
 
 def _as_array(data: Any, dtype: DTypeLike) -> np.ndarray:

@@ -9,9 +9,39 @@ from fluid_on_torch.framework.tensor.math import unary
 from fluid_on_torch.framework.tensor.v2_operands import apply, converted
 
 __all__ = [
-    "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_sigmoid",
-    "log_softmax", "mish", "prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softmax", "softplus",
-    "softshrink", "softsign", "swish", "tanh", "tanhshrink", "thresholded_relu",
+    "celu",
+    "elu",
+    "elu_",
+    "gelu",
+    "glu",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_sigmoid",
+    "log_softmax",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softmax_",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "swish",
+    "tanh",
+    "tanh_",
+    "tanhshrink",
+    "thresholded_relu",
+    "thresholded_relu_",
 ]  # fmt: skip
 
 relu, relu6, sigmoid, silu, swish, tanh = map(unary, ("relu", "relu6", "sigmoid", "silu", "swish", "tanh"))
@@ -97,3 +127,7 @@ def softmax(x: Value, axis: int = -1, dtype: DTypeLike = None, name: str | None 
 def log_softmax(x: Value, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Value:
     """The logarithm of `softmax`."""
     return emit("log_softmax", name=name, X=converted(x, dtype), axis=axis)
+
+
+elu_, hardtanh_, leaky_relu_, softmax_ = map(in_place, (elu, hardtanh, leaky_relu, softmax))
+tanh_, thresholded_relu_ = in_place(tanh), in_place(thresholded_relu)

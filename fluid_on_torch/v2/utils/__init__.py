@@ -1,0 +1,1 @@
+"""`paddle.utils` and `paddle.hub`."""
