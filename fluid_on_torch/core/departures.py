@@ -256,6 +256,21 @@ REGISTER: dict[str, Departure] = {
         only="has_1_8_faults",
     ),
     # Paddle 2
+    "categorical_weights": followed(
+        "`probs` or `log_prob` of a `paddle.distribution.Categorical` is used",
+        "They divide the logits by their sum, though draws and the entropy take their softmax",
+        "They take the softmax too",
+    ),
+    "geometric_divergence": followed(
+        "The KL divergence of two `Geometric` distributions is taken",
+        "It is that of a single trial",
+        "That, divided by the first one's `probs`",
+    ),
+    "transformed_event_shape": followed(
+        "A `TransformedDistribution` has a batch in Paddle 2.3",
+        "The batch counts as the event, so `log_prob` sums over it",
+        "A density for each member of the batch, as in Paddle 2.6",
+    ),
     "diff_order": followed(
         "`paddle.diff` gets an `n` above 1 in Paddle 2.3",
         "It takes the difference once",

@@ -105,6 +105,8 @@ class Dialect:
     constant_initializer_rounds = _row(True, False, False)
     norm_keeps_frozen_weights = _row(True, True, False)
     mean_loss_skips_negative_ignored = _row(False, False, True)
+    transformed_event_is_batch = _row(True, True, False)
+    """A TransformedDistribution takes its batch's shape for that of its events."""
     pairwise_distance_adds_epsilon = _row(False, False, True)
     beam_search_tracks_finished = _row(False, True, True)
     scatter_clears_gradient = _row(False, True, True)

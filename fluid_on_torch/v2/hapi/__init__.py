@@ -1,0 +1,1 @@
+"""`paddle.Model`, its callbacks, and reports on a network's size."""
