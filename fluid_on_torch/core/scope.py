@@ -37,6 +37,9 @@ class ScopeVariable:
     def get_lod_tensor_array(self) -> LoDTensorArray:
         return self._held(LoDTensorArray)
 
+    def get_fetch_list(self) -> list[Any]:
+        return self._held(list)
+
     def get_int(self) -> Any:
         return self.holder
 

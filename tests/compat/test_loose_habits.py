@@ -1,9 +1,16 @@
 """What Paddle let scripts get away with, and the private names that they lean on."""
 
+import random
+import signal
+
+import numpy as np
+import paddle
 import pytest
 from paddle import fluid
 from paddle.fluid.contrib.slim.quantization import quantization_pass
 from paddle.fluid.proto import framework_pb2
+
+from fluid_on_torch.compat.modules import version
 
 L = fluid.layers
 
@@ -29,3 +36,50 @@ def test_the_quantization_passes_list_their_ops():
     assert "fake_channel_wise_quantize_abs_max" in quantization_pass._fake_quant_op_list
     L.fc(fluid.data("x", [None, 2]), 3)
     assert quantization_pass._get_op_input_var_names(fluid.default_main_program().block(0).ops[0]) == ["x", "fc_0.w_0"]
+
+
+def test_a_script_may_pose_as_another_version(monkeypatch):
+    monkeypatch.setitem(vars(version), "minor", "4")
+    fluid.require_version("1.4", "1.5")
+
+
+def test_asking_for_the_headers_only_warns():
+    with pytest.warns(UserWarning, match="can't be built"):
+        assert paddle.sysconfig.get_include().endswith("include")
+
+
+def test_page_view_batching_is_refused_when_it_would_begin():
+    dataset = fluid.DatasetFactory().create_dataset("BoxPSDataset")
+    dataset.set_rank_offset("offsets")
+    dataset.set_enable_pv_merge(True)
+    with pytest.raises(NotImplementedError, match="page-view batching"):
+        dataset.preprocess_instance()
+
+
+def test_a_scope_holds_lists_of_tensors():
+    fluid.core.set_feed_variable(scope := fluid.Scope(), tensor := fluid.LoDTensor(), "feed", 1)
+    assert fluid.core.get_fetch_variable(scope, "feed", 1) is tensor
+    with pytest.raises(ValueError, match="no item 0 under fetch"):
+        fluid.core.get_fetch_variable(scope, "fetch", 0)
+
+
+def test_an_op_is_described_from_its_schema():
+    desc = fluid.op.OpDescCreationMethod(fluid.op.Operator.get_op_info("scale"))(X="a", Out="b", bias=0.5)
+    assert (desc.inputs[0].arguments, [(x.name, x.f) for x in desc.attrs]) == (["a"], [("bias", 0.5)])
+
+
+def test_a_signal_runs_a_registered_cleanup_once():
+    calls, before = [], signal.getsignal(signal.SIGTERM)
+    fluid.reader.CleanupFuncRegistrar.register(lambda: calls.append(1), [signal.SIGTERM])
+    handler = signal.signal(signal.SIGTERM, before)
+    for _ in range(2):
+        with pytest.raises(SystemExit):
+            handler(signal.SIGTERM, None)
+    assert calls == [1]
+
+
+def test_colour_jitter_draws_as_paddle_does():
+    np.random.seed(0)
+    random.seed(0)
+    jitter = paddle.incubate.hapi.vision.transforms.ColorJitter(0.4, 0.4, 0.4, 0.4)
+    assert jitter(np.array([[[10, 200, 90], [250, 30, 60]]], "uint8")).tolist() == [[[0, 245, 46], [255, 24, 116]]]

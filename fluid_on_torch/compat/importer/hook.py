@@ -25,7 +25,7 @@ class PaddleImporter:
         from fluid_on_torch.compat.importer.table import table
 
         parent, _, child = name.rpartition(".")
-        if child == "__main__" and table().canonical(parent) in table().mains:
+        if child == "__main__" and _can_be_run(table().canonical(parent)):
             return ModuleSpec(name, _MainLoader(), origin=name)  # type: ignore[arg-type]
         if not exists(name):
             # With `name=` set, `from paddle.fluid import missing` would replace this message by Python's own.
@@ -54,14 +54,23 @@ class PaddleImporter:
             module.__spec__ = self.find_spec(module.__name__)
 
 
+def _can_be_run(path: str) -> bool:
+    """Whether `python -m` takes a module: it has a main function, or is a plain file of fluid's, which does nothing."""
+    from fluid_on_torch.compat.importer.table import table
+
+    is_plain = path.rpartition(".")[0] == "paddle.fluid" and path in table().rows and not table().rows[path].children
+    return is_plain or path in table().mains
+
+
 class _MainLoader:
     """Gives `python -m` the code that calls a legacy module's main function."""
 
     def get_code(self, name: str) -> CodeType:
         from fluid_on_torch.compat.importer.table import table
 
-        source, _, function = table().mains[table().canonical(name.rpartition(".")[0])].partition(":")
-        return compile(f"from fluid_on_torch.{source} import {function}\nraise SystemExit({function}())", name, "exec")
+        source, _, function = table().mains.get(table().canonical(name.rpartition(".")[0]), "").partition(":")
+        code = f"from fluid_on_torch.{source} import {function}\nraise SystemExit({function}())"
+        return compile(code if function else "", name, "exec")
 
 
 _importer = PaddleImporter()

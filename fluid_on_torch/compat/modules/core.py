@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.names import EMPTY, GRAD, as_text
 from fluid_on_torch.core.places import is_compiled_with_cuda
+from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.framework import Operator, OpRole
 from fluid_on_torch.framework.backward.grad_ops import named_by_grad_op
@@ -55,6 +57,20 @@ def get_op_attrs_default_value(op_type: str | bytes) -> dict[str, Any]:
 def save_op_compatible_info(desc: Any) -> None:
     """Have a ProgramDesc, when it is serialized, say which of its ops a Paddle before 1.6 can't run."""
     desc._lists_required_versions = True
+
+
+def set_feed_variable(scope: Scope, tensor: LoDTensor, name: str, index: int) -> None:
+    """Put a tensor at `index` of the list that a Scope holds under `name`."""
+    held = scope.var(name).get_fetch_list()
+    held.extend(LoDTensor() for _ in range(index + 1 - len(held)))
+    held[index] = tensor
+
+
+def get_fetch_variable(scope: Scope, name: str, index: int) -> LoDTensor:
+    """An item of such a list."""
+    if (variable := scope.find_var(name)) is None or index >= len(variable.get_fetch_list()):
+        raise InvalidArgumentError(f"the Scope has no item {index} under {name}: Executor.run returns what it fetches")
+    return variable.get_fetch_list()[index]
 
 
 def grad_var_suffix() -> str:

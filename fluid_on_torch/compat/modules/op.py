@@ -9,9 +9,12 @@ from fluid_on_torch.core.names import EMPTY
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.framework import Program, mode
+from fluid_on_torch.framework.proto import schema
+from fluid_on_torch.framework.proto.writing import _write_attribute
+from fluid_on_torch.ops.schema.attributes import AttrType
 from fluid_on_torch.runtime.executor import execute
 
-__all__ = ["Operator", "get_all_op_protos"]
+__all__ = ["OpDescCreationMethod", "Operator", "get_all_op_protos"]
 
 
 class ScopeOperator:
@@ -32,6 +35,13 @@ class ScopeOperator:
     def run(self, scope: Scope, place: Any) -> None:
         execute(self._program, {}, (), scope, device_of(place))
 
+    def __str__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{slot}[{', '.join(names)}]" for slot, names in sorted(slots.items()) if names)
+            for slots in (self._op._inputs, self._op._outputs)
+        )
+        return f"Op({self._op.type}), inputs:{{{inputs}}}, outputs:{{{outputs}}}."
+
     def type(self) -> str:
         return self._op.type
 
@@ -46,6 +56,29 @@ class ScopeOperator:
 
     def output_vars(self) -> list[str]:
         return self._op.output_arg_names
+
+
+class OpDescCreationMethod:
+    """Called with slots and attributes by keyword, it gives the OpDesc message of an op that has this schema."""
+
+    def __init__(self, op_proto: Any) -> None:
+        self._proto = op_proto
+
+    def __call__(self, **arguments: Any) -> Any:
+        desc = schema.message("OpDesc")
+        desc.type = self._proto.type
+        for slots, side in ((self._proto.inputs, desc.inputs), (self._proto.outputs, desc.outputs)):
+            for slot in slots:
+                names = [given] if isinstance(given := arguments.get(slot.name, []), str) else given
+                if len(names) > 1 and not slot.duplicable:
+                    raise ValueError(f"{desc.type}: the slot {slot.name} takes one variable, got {names}")
+                side.add(parameter=slot.name, arguments=names)
+        for attribute in self._proto.attrs:
+            if arguments.get(attribute.name) is not None and not attribute.generated:
+                _write_attribute(
+                    desc.attrs.add(name=attribute.name), AttrType(attribute.type), arguments[attribute.name]
+                )
+        return desc
 
 
 class OperatorFactory:

@@ -29,6 +29,10 @@ class OpProto(NamedTuple):
     attrs: list[AttrProto]
     comment: str
 
+    def IsInitialized(self) -> bool:
+        """Protobuf's test that no field is missing."""
+        return None not in self
+
 
 @functools.cache
 def op_proto(op_type: str) -> OpProto:

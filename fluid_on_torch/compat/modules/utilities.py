@@ -6,7 +6,9 @@ import contextlib
 import functools
 import logging
 import sys
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -62,11 +64,16 @@ def check_import_scipy(OsName: str) -> None:
             raise ImportError(f"{error}\nSciPy needs the Microsoft Visual C++ Redistributable.") from error
 
 
+def _native_folder(name: str) -> str:
+    warnings.warn(f"there is no folder {name}: C++ operators can't be built against fluid_on_torch", stacklevel=3)
+    return str(Path(__file__).parents[2] / name)
+
+
 def get_include() -> str:
-    """Paddle's folder of C++ headers, which has no counterpart here."""
-    raise NotImplementedError("paddle.sysconfig.get_include: C++ operators can't be built against fluid_on_torch")
+    """Where Paddle would have its C++ headers. Scripts ask for it even when they build nothing, so this only warns."""
+    return _native_folder("include")
 
 
 def get_lib() -> str:
-    """Paddle's folder of shared libraries, which has no counterpart here."""
-    raise NotImplementedError("paddle.sysconfig.get_lib: C++ operators can't be built against fluid_on_torch")
+    """Where Paddle would have its shared libraries."""
+    return _native_folder("libs")

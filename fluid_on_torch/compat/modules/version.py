@@ -14,7 +14,8 @@ commit = "0" * 40  # No commit of Paddle's is running.
 
 def _numbers() -> dict[str, str]:
     version = dialect.current().version
-    return dict(zip(("full_version", "major", "minor", "patch"), (version, *version.split("."))))
+    numbers = dict(zip(("full_version", "major", "minor", "patch"), (version, *version.split("."))))
+    return {name: globals().get(name, number) for name, number in numbers.items()}  # A script may have set them.
 
 
 def __getattr__(name: str) -> str:
@@ -58,7 +59,7 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
     """Raise unless the version lies between the two, both included. Each has one to four numbers, as in "1.6"."""
     lowest = _parse("min_version", min_version)
     highest = None if max_version is None else _parse("max_version", max_version)
-    running = [int(part) for part in (*dialect.current().version.split("."), rc)]
+    running = [int(part) for part in (*list(_numbers().values())[1:], rc)]
     wanted = f"{min_version} or later" if max_version is None else f"{min_version} to {max_version}"
     if not any(running):
         warnings.warn(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ class Block:
     def __init__(self, program: Program, idx: int, parent_idx: int = -1) -> None:
         self.program, self.idx, self.parent_idx = program, idx, parent_idx
         self.forward_block_idx = -1
-        self.vars: dict[str, Variable] = {}
+        self.vars: dict[str, Variable] = OrderedDict()
         self.ops: list[Operator] = []
 
     @functools.cached_property

@@ -215,6 +215,8 @@ class Variable(TensorMethods, metaclass=_AlsoEager):
 
     def detach(self) -> Any:
         """The same values, with no gradient."""
+        if mode.eager:
+            _needs_a_value(self, "detach")
         return emit("assign", X=self, stop_gradient=True)
 
     # While dygraph code builds a Program, what needs a value goes to the tracer, which refuses it.

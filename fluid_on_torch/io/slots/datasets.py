@@ -89,8 +89,8 @@ class DatasetBase:
             self.dataset.replace_slots(slots)
 
     def set_rank_offset(self, rank_offset: str) -> None:
-        """Not implemented."""
-        raise _needs_paddlebox("set_rank_offset")
+        """Name the variable that page-view batches would fill. Without them it is not fed, as in Paddle."""
+        self.proto_desc.rank_offset = rank_offset
 
     def set_pv_batch_size(self, pv_batch_size: int) -> None:
         """Record the size of page-view batches, which only `set_enable_pv_merge` would use."""
@@ -151,7 +151,7 @@ class InMemoryDataset(DatasetBase):
         super().__init__()
         self.queue_num: int | None = None
         self.parse_ins_id = self.parse_content = self.parse_logkey = False
-        self.merge_by_lineid = False
+        self.merge_by_lineid = self.enable_pv_merge = False
         self._loaded = False
         self._preloading: Prefetcher | None = None
 
@@ -178,9 +178,8 @@ class InMemoryDataset(DatasetBase):
             raise UnsupportedError(f"set_feed_type: only {self._FEED_TYPE} is implemented, got {data_feed_type!r}")
 
     def set_enable_pv_merge(self, enable_pv_merge: bool) -> None:
-        """Only False is implemented."""
-        if enable_pv_merge:
-            raise _needs_paddlebox("set_enable_pv_merge(True)")
+        """Have `preprocess_instance` group the samples by page view, which is not implemented."""
+        self.enable_pv_merge = enable_pv_merge
 
     def set_merge_by_sid(self, merge_by_sid: bool) -> None:
         """Without page-view batching this changes nothing, as in Paddle."""
@@ -193,6 +192,8 @@ class InMemoryDataset(DatasetBase):
 
     def preprocess_instance(self) -> None:
         """Without page-view batching this shuffles, as in Paddle."""
+        if self.enable_pv_merge:
+            raise _needs_paddlebox("set_enable_pv_merge(True)")
         self.local_shuffle()
 
     def get_pv_data_size(self) -> int:
@@ -285,6 +286,20 @@ class InMemoryDataset(DatasetBase):
         return self.dataset.batches_from_memory(self.proto_desc.batch_size, streams)
 
 
+class BoxPSDataset(InMemoryDataset):
+    """An InMemoryDataset that is told of days and passes. As in a Paddle without PaddleBox, no server listens."""
+
+    def set_date(self, date: str) -> None:
+        """Say which day the files are of, as YYYYMMDD."""
+        self.date = date
+
+    def begin_pass(self) -> None:
+        """There are no rows to bring from a server."""
+
+    def end_pass(self, need_save_delta: bool) -> None:
+        """There are no rows to give back."""
+
+
 def _exchange_of(fleet: Any) -> Exchange | None:
     if fleet is None or fleet.worker_num() < 2:
         return None
@@ -298,7 +313,7 @@ class DatasetFactory:
 
     def create_dataset(self, datafeed_class: str = "QueueDataset") -> Any:
         """A new `QueueDataset` or `InMemoryDataset`."""
-        kinds = {kind.__name__: kind for kind in (QueueDataset, InMemoryDataset, FileInstantDataset)}
+        kinds = {kind.__name__: kind for kind in (QueueDataset, InMemoryDataset, FileInstantDataset, BoxPSDataset)}
         if datafeed_class not in kinds:
             raise ValueError(f"create_dataset: expected one of {', '.join(kinds)}, got {datafeed_class!r}")
         return kinds[datafeed_class]()

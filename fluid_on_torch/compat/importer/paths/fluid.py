@@ -145,6 +145,7 @@ ROWS = {
     "paddle.fluid.lod_tensor": ["io.feeder: create_lod_tensor, create_random_int_lodtensor"],
     "paddle.fluid.log_helper": ["compat.modules.utilities: get_logger"],
     "paddle.fluid.metrics": ["layers.metrics"],
+    "paddle.fluid.multiprocess_utils": ["compat.modules.cleanup"],
     "paddle.fluid.nets": ["layers.nets"],
     "paddle.fluid.op": ["compat.modules.op"],
     "paddle.fluid.optimizer": [
@@ -161,6 +162,7 @@ ROWS = {
     "paddle.fluid.proto": ["io.slots.description: data_feed_pb2"],
     "paddle.fluid.proto.framework_pb2": ["framework.proto.schema"],
     "paddle.fluid.reader": [
+        "compat.modules.cleanup: multiprocess_queue_set",
         "io.loaders.base: DataLoaderBase",
         "io.loaders.generators: PyReader, DygraphGeneratorLoader, GeneratorLoader, keep_data_loader_order",
         "io.loaders.indexed: DataLoader, default_collate_fn",

@@ -36,6 +36,7 @@ ROWS = {
     "paddle.fluid.layers.distributions": ["layers.distributions"],
     "paddle.fluid.layers.io": [
         "layers",
+        "layers.io.send_recv",
         "framework: Variable",
         "layers.layer_helper: LayerHelper",
         "layers.param_attr: ParamAttr",
