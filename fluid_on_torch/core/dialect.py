@@ -135,6 +135,8 @@ class Dialect:
     warmup_adds_start_lr = _row(False, True, True)
 
     # Mixed precision and quantization
+    allows_tf32 = _row(False, True, True)
+    """On a GPU that has TF32, float32 products and convolutions keep 11 bits of each factor."""
     amp_lists = _row(1, 2, 3)
     """How many of the successive editions of the op lists apply."""
     amp_promotes = _row(False, False, True)

@@ -1,5 +1,6 @@
 """What a release gave to programs and wrote to disk stays. The files here are frozen: add to them, never rewrite."""
 
+import enum
 import gzip
 import importlib
 import inspect
@@ -34,7 +35,10 @@ def test_released_arguments_keep_their_names_and_order():
     changed = []
     for key, released in SURFACE["signatures"].items():
         module, name = key.split(":")
-        now = list(inspect.signature(getattr(importlib.import_module(module), name)).parameters)
+        found = getattr(importlib.import_module(module), name)
+        if isinstance(found, enum.EnumMeta):  # Its signature is Python's own, which 3.12 changed.
+            continue
+        now = list(inspect.signature(found).parameters)
         named = [argument for argument in released if not argument.startswith("*")]
         if [argument for argument in now if argument in named] != named:
             changed.append(key)

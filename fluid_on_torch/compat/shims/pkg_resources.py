@@ -105,3 +105,7 @@ def resource_stream(package_or_requirement: str, resource_name: str) -> IO[bytes
 
 def resource_string(package_or_requirement: str, resource_name: str) -> bytes:
     return Path(resource_filename(package_or_requirement, resource_name)).read_bytes()
+
+
+def fixup_namespace_packages(path_item: str, parent: str | None = None) -> None:
+    """Nothing to do, since no namespace package is declared through this module. pytest calls it if we are imported."""

@@ -117,11 +117,14 @@ def patch_random(random: Any) -> None:
                 raise
         return new_randrange(self, *map(int, args), **kwargs)
 
+    def randint(self: Any, a: Any, b: Any) -> Any:
+        return self.randrange(a, b + 1)  # From Python 3.14 on, the original doesn't go through `randrange`.
+
     def seed(self: Any, a: Any = None, version: int = 2) -> None:
         is_accepted = a is None or isinstance(a, (int, float, str, bytes, bytearray))
         new_seed(self, a if is_accepted else hash(a) % (1 << sys.hash_info.width), version)
 
-    for method in (sample, randrange, seed):
+    for method in (sample, randrange, randint, seed):
         name = method.__name__
         method.__doc__ = getattr(generator, name).__doc__
         setattr(generator, name, method)

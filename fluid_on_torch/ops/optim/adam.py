@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.optim.multi_tensor import (
     MASTER,
     Gradients,
@@ -87,7 +88,7 @@ def adam(
             torch._foreach_mul_(params, 1 - rate * coeff)
         # At so late a step torch's own bias correction is 1, so the rate can carry Paddle's.
         steps = [_constant(1e30, torch.float32, params[0].device)] * len(params)
-        torch._fused_adam_(
+        torch_private.fused_adam_(
             params,
             grads,
             means,

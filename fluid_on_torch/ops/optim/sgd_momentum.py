@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.optim.multi_tensor import (
     MASTER,
     Gradients,
@@ -90,7 +91,7 @@ def momentum(
             torch._foreach_copy_(velocities, torch._foreach_add(grads, params, alpha=decay) if decay else grads)
             torch._foreach_add_(params, velocities, alpha=-rate)
         else:
-            torch._fused_sgd_(
+            torch_private.fused_sgd_(
                 params,
                 grads,
                 velocities,

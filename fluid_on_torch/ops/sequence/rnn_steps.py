@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.utils import gemm
 from fluid_on_torch.ops.utils.segments import TimeMajor
 
@@ -72,8 +73,8 @@ def accumulator(weight: Tensor, plan: TimeMajor) -> Callable[[Tensor, Tensor], o
     packable = gemm.use_onednn and weight.dtype is torch.float32 and weight.is_cpu and min(weight.shape) >= 32
     if not (packable and len(plan.sizes) > 8 and plan.sizes[8] >= least_rows):
         return lambda out, x: out.addmm_(x, weight)
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.t().contiguous(), plan.sizes[0])
-    linear = torch.ops.mkldnn._linear_pointwise.default
+    packed = torch_private.onednn._reorder_linear_weight(weight.t().contiguous(), plan.sizes[0])
+    linear = torch_private.onednn._linear_pointwise.default
 
     def accumulate(out: Tensor, x: Tensor) -> Tensor:
         if x.shape[0] < least_rows:

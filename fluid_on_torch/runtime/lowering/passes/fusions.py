@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.core.dtypes import torch_dtype
 from fluid_on_torch.framework import Parameter
 from fluid_on_torch.ops.math.elementwise import elementwise_sub
@@ -17,7 +18,6 @@ from fluid_on_torch.runtime.lowering.passes.patterns import Chains, rank, replac
 from fluid_on_torch.runtime.lowering.steps import Node, Step, derive
 
 _TRANSPOSED = "conv2d_transpose"
-_mse_loss: Any = torch._C._nn.mse_loss
 _MEAN = 1  # The kernel is called directly, since its Python wrapper would cost more than it does.
 
 
@@ -125,7 +125,7 @@ def _fuse_decay(chains: Chains, total: Step) -> None:
 def mean_squared_error(x: Tensor, y: Tensor, *, axis: int, zero_dim: bool) -> Tensor:
     """`elementwise_sub`, `square` and `mean`, as one node of autograd."""
     if x.shape == y.shape and x.dtype is y.dtype is torch.float32:
-        loss = _mse_loss(x, y, _MEAN)
+        loss = torch_private.mse_loss(x, y, _MEAN)
     else:
         loss = elementwise_sub(x, y, axis=axis).square().mean()
     return loss if zero_dim else loss.unsqueeze(0)
