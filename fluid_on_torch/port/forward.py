@@ -70,6 +70,8 @@ class Forward:
         used = dict.fromkeys([*(name for op in block.ops for name in op._reads()), *self.fetches])
         found = (block.vars.get(name) for name in used if name not in self.feeds)
         self.state = {variable.name: variable for variable in found if variable and is_persistable(variable)}
+        self.is_for_training = False
+        """Set by `port`. The feeds are then data, and what test mode gives before any training decides nothing."""
         self.written = {name for op in block.ops for name in op._writes()}
         self._differentiated = {
             name
@@ -88,6 +90,11 @@ class Forward:
             raise ValueError(f"the fetches need {', '.join(missing)}: add that to the feeds")
         if any(op.type == "read" for op in block.ops):
             raise ValueError("the fetches need variables that a reader fills: add those to the feeds")
+
+    def effects(self) -> dict[str, str]:
+        """The types of the ops that do more than compute, each with why no source can stand for it."""
+        ops = (op for op in _ops(self.test) if op._definition and op._definition.effect and not op._sub_blocks())
+        return {op.type: "it needs fluid or the script at run time" for op in ops}
 
     def is_trainable(self, name: str) -> bool:
         """Whether a variable of `state` is one for an optimizer, rather than a statistic or a frozen weight."""

@@ -76,6 +76,10 @@ class _Relocation(ast.NodeTransformer):
         is_read = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
         return is_read and not any(node.id in names for names in self.local)  # type: ignore[attr-defined]
 
+    def _global(self, module: types.ModuleType, name: str) -> ast.Name:
+        found = self.bundle.member(module, name)
+        return ast.Name(self.bundle.alias(found) if any(found in names for names in self.local) else found, ast.Load())
+
     def _in_scope(self, node: Any) -> Any:
         self.local.append(_bound(node))
         self.generic_visit(node)
@@ -116,14 +120,14 @@ class _Relocation(ast.NodeTransformer):
     def visit_Attribute(self, node: Any) -> Any:
         owner = vars(self.module).get(node.value.id) if self._is_free(node.value) else None
         if isinstance(owner, types.ModuleType) and _is_ours(owner.__name__):
-            return ast.Name(self.bundle.member(owner, node.attr), ast.Load())
+            return self._global(owner, node.attr)
         return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> Any:
         if self._is_free(node) and node.id in self.closure:
             return ast.parse(self.bundle.add(self.closure[node.id]), mode="eval").body
         if self._is_free(node) and node.id in vars(self.module):
-            return ast.Name(self.bundle.member(self.module, node.id), ast.Load())
+            return self._global(self.module, node.id)
         return node
 
 
@@ -131,7 +135,7 @@ class Bundle:
     """The helper definitions of a generated file, each after those that it needs, and their imports."""
 
     def __init__(self, names: Names) -> None:
-        self._names = names
+        self.names = names
         self._known: dict[Any, str] = {}
         self._imports: dict[str, str] = {}
         self._definitions: dict[tuple[str, ...], ast.stmt] = {}
@@ -144,7 +148,7 @@ class Bundle:
             alias = _SHORT_NAMES.get(dotted, name)
             source, name = (None, dotted) if dotted in _SHORT_NAMES else (source, name)
         else:
-            alias = self._known.get(dotted) or self._known.setdefault(dotted, self._names.exactly(alias))
+            alias = self._known.get(dotted) or self._known.setdefault(dotted, self.names.exactly(alias))
         line = f"{f'from {source} ' if source else ''}import {name}{f' as {alias}' if alias != name else ''}"
         if alias not in ("torch", "Tensor", "F", "nn"):
             self._imports[alias] = line
@@ -168,17 +172,24 @@ class Bundle:
                     statement = ast.parse(f"{name} = {literal(TORCH)}").body[0]
                 elif vars(module)[name] is seeding.stream:  # Exported code draws from torch's generator.
                     statement = ast.parse(f"def {name}(seed, device):\n    return None").body[0]
-                renamed = {own: self._names.exactly(own) for own in defined}
+                renamed = {own: self.names.exactly(own) for own in defined}
                 self._known |= {(module, own): new for own, new in renamed.items()}
                 self._define(statement, renamed, module, {})
                 return renamed[name]
         raise NotImplementedError(f"its kernel needs {module.__name__}.{name}")
 
+    def alias(self, name: str) -> str:
+        """A second name for a definition, where a local variable hides the first."""
+        if ("alias", name) not in self._known:
+            other = self._known["alias", name] = self.names.exactly(f"_{name}")
+            self._definitions[other,] = ast.parse(f"{other} = {name}").body[0]
+        return self._known["alias", name]
+
     def _add_namespace(self, module: types.ModuleType, name: str) -> str:
         """A module that is used as a value stands for its public functions."""
         public = [x.name for x in _tree(module).body if isinstance(x, ast.FunctionDef) and not x.name.startswith("_")]
         members = {key: self.member(module, key) for key in public}
-        name, kind = self._names.exactly(name), self._import("types", "SimpleNamespace", "SimpleNamespace")
+        name, kind = self.names.exactly(name), self._import("types", "SimpleNamespace", "SimpleNamespace")
         self._definitions[name,] = ast.parse(f"{name} = {call(kind, **members)}").body[0]
         return name
 
@@ -217,7 +228,7 @@ class Bundle:
         for index, argument in enumerate(node.args.kwonlyargs):
             if argument.arg in defaults:
                 node.args.kw_defaults[index] = ast.parse(literal(defaults[argument.arg]), mode="eval").body
-        self._known[function] = name = self._names.after(hint, "helper")
+        self._known[function] = name = self.names.after(hint, "helper")
         if isinstance(node, ast.Lambda):
             shell: Any = ast.parse("def function(): pass").body[0]
             shell.args, shell.body, node = node.args, [ast.Return(node.body)], shell
@@ -241,6 +252,10 @@ class Bundle:
         if not isinstance(value, types.FunctionType):
             raise NotImplementedError(f"its kernel needs a {type(value).__name__}")
         return self._known.get(value) or self._add_nested(value, module, hint or name)
+
+    def defined(self) -> set[str]:
+        """The names of all the definitions."""
+        return {name for names in self._definitions for name in names}
 
     def source(self, user: ast.AST) -> tuple[list[str], list[str]]:
         """The import lines and the definitions that `user` needs."""

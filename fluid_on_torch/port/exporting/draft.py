@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from fluid_on_torch.framework import Operator
 from fluid_on_torch.port.exporting import naming
 from fluid_on_torch.port.exporting.bundling import Bundle
 from fluid_on_torch.port.forward import Forward
@@ -38,27 +40,78 @@ class Member(NamedTuple):
     restore: str = ""
 
 
-class Draft:
-    """The lines of `__init__` and `forward` so far, and the state dict that goes with them."""
+class Constructor(NamedTuple):
+    """The call that makes a member of a module. The positional `arguments` are by name too."""
 
-    def __init__(self, forward: Forward) -> None:
-        self.forward = forward
-        self.names, self.attributes = naming.file_names(), naming.Names(dir(nn.Module()))
-        self.bundle = Bundle(self.names)
-        self.members: list[str] = []
+    function: str
+    arguments: dict[str, str]
+    keywords: dict[str, str]
+    wrapper: str = ""
+    """`nn.Parameter` or `nn.Buffer`, for a bare tensor."""
+
+    def __str__(self) -> str:
+        made = naming.call(self.function, *self.arguments.values(), **self.keywords)
+        return f"{self.wrapper}({made})" if self.wrapper else made
+
+
+class Weight(NamedTuple):
+    """Fluid's name for a weight, and a view of its value in torch's layout."""
+
+    name: str
+    tensor: Tensor
+
+
+@dataclass(eq=False)
+class Attribute:
+    """A torch module, or a bare tensor, whose only part is "". It is called `code` until it has a place."""
+
+    code: str
+    hint: str
+    constructor: Constructor
+    parts: dict[str, Weight] = field(default_factory=dict)
+    name: str = ""
+    """Its attribute in the script, if a Layer has it."""
+    parent: Any = None
+
+
+def _sources(values: Mapping[str, Any]) -> dict[str, str]:
+    return {key: x if isinstance(x, str) else naming.literal(x) for key, x in values.items() if x is not None}
+
+
+class Draft:
+    """The lines of one long `forward` so far, and the attributes that they use."""
+
+    def __init__(self, forward: Forward, bundle: Bundle, wished: Mapping[str, str]) -> None:
+        self.forward, self.bundle, self.names, self.wished = forward, bundle, bundle.names, wished
+        self.attributes: dict[str, Attribute] = {}
         self.lines: list[str] = []
-        self.state: dict[str, Tensor] = {}
+        self.inputs: set[str] = set()
         self.hints: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
+        """The Program's name for each variable of the source."""
+        self.tensors: set[str] = set()
         self.ordered: set[str] = set()
         self.bundled: dict[str, None] = {}
         self.refused: dict[str, str] = {}
         self.held: dict[str, str] = {}
         """The code for each weight that has a place."""
         self._modules: dict[Any, str] = {}
+        self._op: Operator | None = None
+        self._ops: list[Operator | None] = []
         self._indent = "    "
+
+    def begin(self, op: Operator | None) -> None:
+        """The lines that follow are this op's, unless it is inside another's block."""
+        if self._indent == "    ":
+            self._op = op
+
+    def op_on_line(self, number: int) -> Operator | None:
+        """The heading is line 1."""
+        return self._ops[number - 2]
 
     def line(self, text: str) -> None:
         self.lines.append(self._indent + text)
+        self._ops.append(self._op)
 
     @contextlib.contextmanager
     def indented(self, heading: str) -> Iterator[None]:
@@ -72,7 +125,7 @@ class Draft:
     def temporary(self, hint: str) -> str:
         """A new local variable, which gets a name like `hint` in the end."""
         name = f"_v{len(self.hints)}"
-        self.hints[name] = naming.result_hint(hint)
+        self.hints[name], self.sources[name] = naming.result_hint(hint), hint
         return name
 
     def assign(self, hint: str, expression: str) -> str:
@@ -80,36 +133,31 @@ class Draft:
         self.line(f"{name} = {expression}")
         return name
 
+    def _add(self, hint: str, constructor: Constructor, parts: dict[str, Weight]) -> str:
+        code = f"_m{len(self.attributes)}"
+        self.attributes[code] = Attribute(code, hint, constructor, parts)
+        return code
+
     def code(self, term: Term) -> str:
-        """The source for a value. A weight that no module holds becomes the model's own parameter or buffer."""
+        """The source for a value. A weight that no module holds becomes a bare parameter or buffer."""
         if term.weight is not None and term.weight not in self.held:
-            name, value = self.attributes.after(term.weight, "weight"), term.example
-            blank = naming.call("torch.zeros", tuple(value.shape), dtype=naming.unless(torch.float32, value.dtype))
-            if self.forward.is_trainable(term.weight):
-                self.members.append(f"self.{name} = nn.Parameter({blank})")
-            else:
-                self.members.append(f"self.register_buffer({name!r}, {blank})")
-            self.state[name], self.held[term.weight] = value, f"self.{name}"
+            value, wrapper = term.example, "nn.Parameter" if self.forward.is_trainable(term.weight) else "nn.Buffer"
+            sizes = {f"size_{axis}": str(size) for axis, size in enumerate(value.shape)} or {"size": "()"}
+            blank = Constructor("torch.zeros", sizes, _sources({"dtype": naming.unless(torch.float32, value.dtype)}))
+            parts = {"": Weight(term.weight, value)}
+            self.held[term.weight] = self._add(naming.result_hint(term.weight), blank._replace(wrapper=wrapper), parts)
         return term.code if term.weight is None else self.held[term.weight]
 
-    def module(self, hint: str, constructor: str, weights: Mapping[str, tuple[Term, Member]]) -> str | None:
+    def module(self, hint: str, constructor: Constructor, weights: Mapping[str, tuple[Term, Member]]) -> str | None:
         """A submodule that holds these weights, or None if one of them is computed or has another place."""
         names = [term.weight for term, _ in weights.values()]
-        key = (constructor, *names) if names else object()
+        key = (str(constructor), *names) if names else object()
         if key not in self._modules:
             if len(set(names)) < len(names) or any(name is None or name in self.held for name in names):
                 return None
-            name = self.attributes.after(naming.layer_hint(hint), "layer")
-            self._modules[key] = f"self.{name}"
-            self.members.append(f"self.{name} = {constructor}")
-            for part, (term, member) in weights.items():
-                assert term.weight is not None
-                self.state[f"{name}.{part}"] = member.arrange(term.example)
-                self.held[term.weight] = f"self.{name}.{part}{member.restore}"
-                if part in ("weight", "bias") and not self.forward.is_trainable(term.weight):
-                    self.members.append(f"self.{name}.{part}.requires_grad_(False)")
-            if "running_mean" in weights:
-                self.state[f"{name}.num_batches_tracked"] = torch.tensor(0)
+            parts = {part: Weight(str(term.weight), x.arrange(term.example)) for part, (term, x) in weights.items()}
+            code = self._modules[key] = self._add(naming.layer_hint(hint), constructor, parts)
+            self.held |= {parts[part].name: f"{code}.{part}{member.restore}" for part, (_, member) in weights.items()}
         return self._modules[key]
 
 
@@ -123,6 +171,13 @@ class Site:
         """A writer sets this if the result's elements are known as Python numbers."""
         self.absorbed: Step | None = None
         """A later step whose work the writer has done too."""
+        self.is_random = bool(step.definition and step.definition.random)
+
+    def maker(self, slot: str, types: str) -> Site | None:
+        """The op that gives an input, if it has one of these types and nothing else reads that result."""
+        node = self.nodes(slot)[0]
+        is_private = node.producer and node.producer.type in types.split() and len(self.readers[node]) == 1
+        return Site(self.draft, node.producer, self.terms, self.readers) if is_private and node.producer else None
 
     def nodes(self, slot: str) -> list[Node]:
         return nodes_in(self.step.inputs.get(slot))
@@ -162,7 +217,8 @@ class Site:
 
     @property
     def result(self) -> Node:
-        return next(node for operand in self.step.outputs.values() for node in nodes_in(operand))
+        made = [node for operand in self.step.outputs.values() for node in nodes_in(operand)]
+        return next((node for node in made if node in self.terms), made[0])
 
     @property
     def follows_mode(self) -> bool:
@@ -173,12 +229,14 @@ class Site:
         return Member(self.nodes(slot)[0], *layout) if self.nodes(slot) else None
 
     def module(self, kind: str, arguments: Sequence[Any], keywords: Mapping[str, Any], **weights: Any) -> str | None:
-        """`self.<name>` for an `nn.<kind>` with these Members, or None if they aren't weights that it can hold."""
+        """The code for an `nn.<kind>` with these Members, or None if they aren't weights that it can hold."""
         given = {part: (self.terms[member.node], member) for part, member in weights.items() if member is not None}
         dtypes = {term.example.dtype for term, _ in given.values()} or {torch.float32}
         if len(dtypes) > 1:
             return None
-        constructor = naming.call(f"nn.{kind}", *arguments, **keywords, dtype=naming.unless(torch.float32, *dtypes))
+        named = dict(zip(inspect.signature(getattr(nn, kind)).parameters, arguments))
+        settings = {**keywords, "dtype": naming.unless(torch.float32, *dtypes)}
+        constructor = Constructor(f"nn.{kind}", _sources(named), _sources(settings))
         hint = next((term.weight for term, _ in given.values()), naming.result_hint(self.result.name))
         return self.draft.module(hint or "", constructor, given)
 

@@ -28,7 +28,7 @@ class Example(NamedTuple):
     """A batch by the feeds' names, and the original's outputs."""
 
     inputs: _Inputs
-    outputs: list[Any]
+    outputs: list[Ragged]
 
     @property
     def batch_size(self) -> int:
@@ -71,31 +71,32 @@ def _draw(variable: Variable, batch: int, free: int, limit: int | None, positive
     return Ragged(data, lod_from_lengths(levels))
 
 
-def _doubled(inputs: _Inputs) -> _Inputs:
+def doubled(inputs: _Inputs) -> _Inputs:
+    """The batch twice over."""
     return {name: concatenate([value, value]) if value.data.ndim else value for name, value in inputs.items()}
 
 
 class Original:
     """The Program in test mode, on the CPU."""
 
-    def __init__(self, forward: Forward, weights: Mapping[str, Tensor]) -> None:
-        self._forward, self._weights = forward, weights
+    def __init__(self, forward: Forward, weights: Mapping[str, Tensor], needs_numbers: bool = True) -> None:
+        self._forward, self._weights, self._needs_numbers = forward, weights, needs_numbers
         self._body = Body(forward.test.global_block(), forward.fetches, CPU)
         self._generator, self._limits = torch.Generator().manual_seed(0), _id_limits(forward, weights)
         self._failures: list[str] = []
 
-    def _run(self, inputs: _Inputs) -> Example:
+    def run(self, inputs: _Inputs) -> Example:
         values = {name: Ragged(tensor) for name, tensor in self._weights.items()} | inputs
         with repeatable():
             found = self._body.compiled(Scope(), *[values.get(name, NOTHING) for name in self._body.inputs])
         outputs = [value.data for value in found]
-        if any(isinstance(x, Tensor) and x.numel() and not x.isfinite().any() for x in outputs):
+        if self._needs_numbers and any(isinstance(x, Tensor) and x.numel() and not x.isfinite().any() for x in outputs):
             raise ValueError("an output of the model holds no finite number, so there is nothing to compare")
-        return Example(inputs, outputs)
+        return Example(inputs, list(found))
 
     def _attempt(self, inputs: _Inputs) -> Example | None:
         try:
-            return self._run(inputs)
+            return self.run(inputs)
         except (EnforceNotMet, ValueError) as error:
             self._failures.append(str(error))
             return None
@@ -127,7 +128,7 @@ class Original:
         """An example with another batch size if the model takes one, and with other free sizes too if it can."""
         drawn = [self._random(*pair, positive) for pair in sizes]
         found = None
-        for inputs in (*drawn[:-1], _doubled(drawn[-1]), drawn[-1]):
+        for inputs in (*drawn[:-1], doubled(drawn[-1]), drawn[-1]):
             if found is None or Example(inputs, []).batch_size != first.batch_size:
                 found = self._attempt(inputs) or found
             if found and found.batch_size != first.batch_size:
@@ -139,7 +140,7 @@ class Original:
         if not given:
             return self._guessed()
         batches = (self._forward.given(batch).items() for batch in given)
-        found = [self._run({name: Ragged(x.detach().cpu(), lod) for name, (x, lod) in batch}) for batch in batches]
-        if len({example.batch_size for example in found}) == 1 and (more := self._attempt(_doubled(found[0].inputs))):
+        found = [self.run({name: Ragged(x.detach().cpu(), lod) for name, (x, lod) in batch}) for batch in batches]
+        if len({example.batch_size for example in found}) == 1 and (more := self._attempt(doubled(found[0].inputs))):
             found.append(more)
         return found

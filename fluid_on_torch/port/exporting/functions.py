@@ -82,7 +82,10 @@ def _clip(site: Site) -> str | None:
 @writes("scale")
 def _scale(site: Site) -> str:
     factor, bias = (site.attr(name) if site.is_float("X") else int(site.attr(name)) for name in ("scale", "bias"))
-    times, plus = f" * {literal(factor)}" * (factor != 1), f" + {literal(bias)}" * (bias != 0)
+    times, plus = (
+        f" * {literal(factor)}" * (factor != 1),
+        f" {'-' if bias < 0 else '+'} {literal(abs(bias))}" * (bias != 0),
+    )
     pattern = "{}" + times + plus if site.attr("bias_after_scale") or not plus else f"({{}}{plus}){times}"
     if numbers := site.term("X").numbers:
         site.numbers = [f"({pattern.format(number)})" for number in numbers]

@@ -115,3 +115,20 @@ def gru_sequences(
         states.append(gru_step(step, states[-1], weight, bias, origin_mode))
     result = torch.stack(states[1:], 1)[mask]
     return reverse_sequences(result, lengths) if reverse else result
+
+
+def crf_loss(scores: Tensor, labels: Tensor, lengths: Tensor, transitions: Tensor) -> Tensor:
+    """The negative log likelihood [sequences, 1] of `labels` under a linear-chain CRF, for `scores` [rows, tags].
+
+    The first two rows of `transitions` score a tag at the start and at the end, and the rest each pair of tags.
+    """
+    start, end, pairs = transitions[0], transitions[1], transitions[2:]
+    (scores, mask), (tags, _) = pad_sequences(scores, lengths), pad_sequences(labels.flatten(), lengths, 0)
+    last = tags.gather(1, (mask.sum(1, keepdim=True) - 1).clamp(min=0)).squeeze(1)
+    path = start[tags[:, 0]] + end[last] + (scores.gather(2, tags[..., None]).squeeze(2) * mask).sum(1)
+    path = path + (pairs[tags[:, :-1], tags[:, 1:]] * mask[:, 1:]).sum(1)
+    totals = start + scores[:, 0]
+    for step in range(1, scores.shape[1]):
+        longer = (totals[:, :, None] + pairs).logsumexp(1) + scores[:, step]
+        totals = torch.where(mask[:, step, None], longer, totals)
+    return (((totals + end).logsumexp(1) - path) * mask[:, 0]).unsqueeze(1)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fluid_on_torch.ops.utils.conv_geometry import is_channels_last
 from fluid_on_torch.port.exporting import helpers
+from fluid_on_torch.port.exporting.attention import attention
 from fluid_on_torch.port.exporting.draft import Member, Site, writes
 from fluid_on_torch.port.exporting.naming import call, literal, unless
 
@@ -123,6 +124,8 @@ def _matmul(site: Site) -> str | None:
     is_old, given = site.step.type == "matmul", site.step.keywords
     if min(len(site.shape("X")), len(site.shape("Y"))) < 2 or given.get("head_number", 1) != 1:
         return None
+    if fused := attention(site):
+        return fused
     swap_x, swap_y = map(site.attr, ("transpose_X", "transpose_Y") if is_old else ("trans_x", "trans_y"))
     x, alpha = site["X"] + ".mT" * swap_x, given.get("alpha", 1)
     linear = _linear(site, x, "Y") if len(site.shape("Y")) == 2 and not swap_y and alpha == 1 else None

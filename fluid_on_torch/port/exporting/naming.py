@@ -13,8 +13,9 @@ import numpy as np
 import torch
 
 _RESERVED = ("self", "device", "torch", "nn", "F", "np", "Tensor", "Path", "Model", "load", "load_file")
+_IN_PROJECTS = ("math", "json", "bisect", "save_file", "loss_function", "train_step", "schedule")
 _WEIGHT_SUFFIX = re.compile(r"[._](w_\d+|weights?|w|scale)$")
-_RESULT_SUFFIX = re.compile(r"(\.\w+\.output\.\d+|\.output\.\d+)?\.tmp_\d+$")
+_RESULT_SUFFIX = re.compile(r"(_\d+)?(\.\w+\.output\.\d+|\.output\.\d+)?\.tmp_\d+$")
 
 
 class Names:
@@ -23,24 +24,47 @@ class Names:
     def __init__(self, reserved: Iterable[str]) -> None:
         self.taken = {*reserved, *keyword.kwlist}
 
-    def exactly(self, name: str) -> str:
+    def exactly(self, name: str, joint: str = "_") -> str:
         """`name`, which must be an identifier, with a number if it is taken."""
         found, number = name, 1
         while found in self.taken:
             number += 1
-            found = f"{name}_{number}"
+            found = f"{name}{joint}{number}"
         self.taken.add(found)
         return found
 
     def after(self, text: str, default: str = "value") -> str:
         """An identifier that resembles any text."""
-        name = "_".join(re.findall(r"[a-z0-9]+", text.lower()))[-60:].strip("_")
+        name = "_".join(words(text))[-60:].strip("_")
+        name = "inputs" if name == "input" else name
         return self.exactly(name if name[:1].isalpha() else f"{default}_{name}".rstrip("_"))
+
+    def keeping(self, text: str, default: str) -> str:
+        """`text` itself if it is a plain identifier, and else one that resembles it."""
+        return self.exactly(text) if re.fullmatch(r"_?[A-Za-z]\w*", text, re.ASCII) else self.after(text, default)
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and digits, in lower case."""
+    return re.findall(r"[a-z0-9]+", text.lower())
+
+
+def snake_case(name: str) -> str:
+    """`conv_bn_layer` for `ConvBNLayer`."""
+    return "_".join(
+        words(re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name))
+    )
+
+
+def class_name(text: str) -> str:
+    """`ConvBnLayer` for `conv_bn_layer`. A class's name stays as it is."""
+    name = "".join(part[0].upper() + part[1:] for part in re.findall(r"[A-Za-z0-9]+", text))
+    return name if name[:1].isalpha() else f"Block{name}"
 
 
 def file_names() -> Names:
     """The namespace of a generated file's functions and local variables."""
-    return Names([*dir(builtins), *_RESERVED])
+    return Names([*dir(builtins), *_RESERVED, *_IN_PROJECTS])
 
 
 def layer_hint(weight_name: str) -> str:
@@ -49,7 +73,7 @@ def layer_hint(weight_name: str) -> str:
 
 
 def result_hint(variable_name: str) -> str:
-    """`fc_0` for `fc_0.tmp_1`."""
+    """`fc` for `fc_0.tmp_1`."""
     return _RESULT_SUFFIX.sub("", variable_name)
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 from fluid_on_torch.port.exporting.naming import Names
@@ -13,6 +15,7 @@ from fluid_on_torch.port.exporting.naming import Names
 _WIDTH, _WIDEST = 88, 116
 _HEADING = re.compile(r"( *)def (\w+)\((.*)\)((?: -> [^()]*)?:)")
 _OUTER_COMMA = re.compile(r", (?![^(\[]*[)\]])")
+_PLAIN = re.compile(r'"[\w .]*"')
 _STRING = re.compile(r"'([\w .]*)'")
 
 
@@ -24,11 +27,42 @@ def _count(node: ast.AST, context: type) -> Counter[str]:
     return Counter(name.id for name in _names(node, context))
 
 
+def names_in(node: ast.AST, context: type) -> list[str]:
+    """The names that are read (`ast.Load`) or assigned (`ast.Store`) in a node, from left to right."""
+    if isinstance(node, ast.Name):
+        return [node.id] if isinstance(node.ctx, context) else []
+    return [name for child in ast.iter_child_nodes(node) for name in names_in(child, context)]
+
+
+def renamed(node: Any, names: Mapping[str, str]) -> Any:
+    """The node itself, with these names changed."""
+    for name in _names(node, ast.expr_context):
+        name.id = names.get(name.id, name.id)
+    return node
+
+
+def skeleton(statement: ast.stmt, kinds: Mapping[str, str], numbers: bool = True) -> str:
+    """A statement's text, with `kinds` for some names and with no temporaries, and perhaps no whole numbers."""
+    statement = copy.deepcopy(statement)
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name):
+            node.id = kinds.get(node.id) or (
+                node.id if node.id in ("self", "torch", "F") or _is_called(node, statement) else "_"
+            )
+    text = ast.unparse(statement)
+    return text if numbers else re.sub(r"(?<![\w.])\d+(?![\w.])", "0", text)
+
+
+def _is_called(node: ast.Name, statement: ast.stmt) -> bool:
+    return node.id[:2] != "_m" and any(getattr(other, "func", None) is node for other in ast.walk(statement))
+
+
 def _bodies(tree: ast.AST) -> Iterator[list[Any]]:
     return (node.body for node in ast.walk(tree) if isinstance(getattr(node, "body", None), list))  # type: ignore[attr-defined]
 
 
-def _drop_unused(tree: ast.AST) -> None:
+def drop_unused(tree: ast.AST) -> None:
+    """Remove the assignments whose results nothing reads."""
     reads, dropped = _count(tree, ast.Load), True
     while dropped:
         dropped = False
@@ -65,9 +99,15 @@ def _shorten(tree: ast.AST, hints: Mapping[str, str], ordered: Collection[str], 
     for body in _bodies(tree):
         joined: list[Any] = []
         for statement in body:
-            while joined and (name := passed_on(joined[-1], statement)) and reads[name] == 1 and name not in ordered:
+            while joined and (name := passed_on(joined[-1], statement)) and reads[name] == 1:
                 value, user = joined[-1].value, statement.value
-                if len(ast.unparse(value) + ast.unparse(user)) > _WIDTH or _depth(value) + _depth(user) > 3:
+                if name in ordered and not isinstance(user, ast.Name):
+                    break
+                is_free = f"{name}.mean()" in ast.unparse(user) and ast.unparse(value).endswith(".unsqueeze(-1)")
+                is_free |= isinstance(user, ast.Name)
+                if not is_free and (
+                    len(ast.unparse(value) + ast.unparse(user)) > _WIDTH or _depth(value) + _depth(user) > 3
+                ):
                     break
                 statement = _Substitution(name, joined.pop().value).visit(statement)
             joined.append(statement)
@@ -78,18 +118,50 @@ def _shorten(tree: ast.AST, hints: Mapping[str, str], ordered: Collection[str], 
                     node.id = scratch if node.id == name else node.id
 
 
+class _Simplifying(ast.NodeTransformer):
+    """Drops what a writer adds to keep Paddle's shapes, where the next op takes no notice of it."""
+
+    def visit_Call(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("mean", "sum") and not node.args:
+            while re.search(r"\.(unsqueeze\(-1\)|reshape\(1\))$", ast.unparse(node.func.value)) and isinstance(
+                node.func.value, ast.Call
+            ):
+                node.func.value = node.func.value.func.value  # type: ignore[attr-defined]
+        return node
+
+    def visit_List(self, node: ast.List) -> Any:
+        self.generic_visit(node)
+        return node.elts[0].value if len(node.elts) == 1 and isinstance(node.elts[0], ast.Starred) else node
+
+
 def tidy(function: str, hints: Mapping[str, str], ordered: Collection[str], names: Names) -> ast.Module:
     """A function whose temporaries are the keys of `hints`, which name them. Those in `ordered` keep their place."""
     tree = ast.parse(function)
-    _drop_unused(tree)
+    drop_unused(tree)
     _shorten(tree, hints, ordered, names.exactly("h" if "x" in names.taken else "x"))
-    found = sorted(_names(tree, ast.Store), key=lambda node: (node.lineno, node.col_offset))
-    reads, renamed = _count(tree, ast.Load), {}
-    for name in dict.fromkeys(node.id for node in found if node.id in hints):
-        renamed[name] = names.after(hints[name]) if reads[name] else "_"
-    for node in _names(tree, ast.expr_context):
-        node.id = renamed.get(node.id, node.id)
-    return tree
+    _Simplifying().visit(tree)
+    return renamed(tree, _final_names(tree.body[0].body, hints, names))  # type: ignore[attr-defined]
+
+
+def _final_names(body: list[ast.stmt], hints: Mapping[str, str], names: Names) -> dict[str, str]:
+    """A name like its hint for each temporary. One whose value is no longer needed hands its name on."""
+    last_read = {name: index for index, statement in enumerate(body) for name in names_in(statement, ast.Load)}
+    writes = Counter(name for statement in body for name in names_in(statement, ast.Store))
+    final: dict[str, str] = {}
+    holders: dict[str, list[str]] = {}
+    for index, statement in enumerate(body):
+        for name in (name for name in names_in(statement, ast.Store) if name in hints and name not in final):
+            if name not in last_read:
+                final[name] = "_"
+                continue
+            same = holders.setdefault(hints[name], [])
+            is_plain = isinstance(statement, ast.Assign) and writes[name] == 1
+            if free := next((old for old in same if is_plain and last_read[old] <= index), None):
+                same.remove(free)
+            final[name] = final[free] if free else names.after(hints[name])
+            same += [name] * is_plain
+    return final
 
 
 def _double_quoted(line: str) -> str:
@@ -103,12 +175,51 @@ def _wrapped(line: str) -> str:
     if not (found := _HEADING.fullmatch(line)):
         return line
     indent, name, listed, returned = found.groups()
-    parameters = [re.sub(r"^(\w+: [^=]+)=", r"\1 = ", part) for part in _OUTER_COMMA.split(listed)]
+    parameters = [re.sub(r"^(\w+: [^=]+?) ?= ?", r"\1 = ", part) for part in _OUTER_COMMA.split(listed)]
     if len(line) + 2 * len(parameters) > _WIDEST:
         return f"{indent}def {name}(\n" + "".join(f"{indent}    {x},\n" for x in parameters) + f"{indent}){returned}"
     return f"{indent}def {name}({', '.join(parameters)}){returned}"
 
 
+def _broken(line: str) -> str:
+    """A long line, with the contents of its widest brackets on lines of their own."""
+    if len(line) <= _WIDEST + 4 or "\n" in line or re.search(r"""["'][^"']*[][(),][^"']*["']""", _PLAIN.sub("", line)):
+        return line
+    indent, depth, spans, commas = re.match(" *", line)[0], 0, [], []  # type: ignore[index]
+    unsplit: set[int] = set()
+    for position, character in enumerate(line):
+        depth += (character in "([{") - (character in ")]}")
+        if depth == 1 and character in "([{":
+            start = position + 1
+        elif depth == 0 and character in ")]}":
+            spans.append((start, position))
+        elif depth == 1 and character == ",":
+            commas.append(position)
+        elif depth == 1 and line.startswith((" for ", "lambda "), position):
+            unsplit.add(start)
+    first, last = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
+    if last - first < 20:
+        return line
+    cuts = [first - 1, *(comma for comma in commas if first < comma < last), last]
+    items = [line[left + 1 : right].strip() for left, right in pairwise(cuts)]
+    if len(indent) + last - first <= _WIDEST or len(items) == 1 or first in unsplit:
+        inner = [_broken(f"{indent}    {line[first:last]}")]
+    else:
+        inner = [_broken(f"{indent}    {item},") for item in items if item]
+    return "\n".join([line[:first], *inner, indent + line[last:]])
+
+
+def _is_balanced(text: str) -> bool:
+    return min(accumulate((character == "(") - (character == ")") for character in text)) >= 0
+
+
+def _unbracketed(line: str) -> str:
+    found = re.fullmatch(r"( *return )\((.*[^,])\)", line)
+    is_tuple = found and len(line) < _WIDEST and isinstance(ast.parse(line.strip()).body[0].value, ast.Tuple)  # type: ignore[attr-defined]
+    return found[1] + found[2] if found and is_tuple and _is_balanced(found[2]) else line
+
+
 def laid_out(source: str) -> str:
     """What `ast.unparse` gave, nearer to what a formatter would."""
-    return "\n".join(_wrapped(_double_quoted(line)) for line in source.split("\n"))
+    lines = map(_unbracketed, source.split("\n"))
+    return "\n".join(_broken(_wrapped(_double_quoted(line))) for line in lines)

@@ -16,9 +16,9 @@ from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Block, Operator
 from fluid_on_torch.framework.backward.grad_ops import READS, WRITES
-from fluid_on_torch.port.exporting import functions, helpers, layers  # noqa: F401  The writers register.
+from fluid_on_torch.port.exporting import functions, helpers, layers, losses  # noqa: F401  The writers register.
 from fluid_on_torch.port.exporting.draft import WRITERS, Draft, Site, Term
-from fluid_on_torch.port.exporting.naming import call, literal
+from fluid_on_torch.port.exporting.naming import call, literal, result_hint
 from fluid_on_torch.runtime.control_flow import _written_inside
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.builder import Builder
@@ -54,6 +54,8 @@ class Translation:
                 self.readers[node].append(step)
         for step in steps:
             self._run(step)
+            if step.op is not None:
+                draft.begin(step.op)
             try:
                 self._write(step)
             except NotImplementedError as error:
@@ -96,7 +98,8 @@ class Translation:
 
     def _write(self, step: Step) -> None:
         if step in self.absorbed:
-            self.terms[step.outputs["Out"]].code = self.terms[step.inputs["X"]].code
+            code = self.terms[step.outputs["Out"]].code = self.terms[step.inputs["X"]].code
+            self.draft.sources[code] = step.outputs["Out"].name
         elif step.kernel is primitives.untrack:
             self._write_detach(step.inputs["X"], step.outputs["Out"])
         elif step.kernel is primitives.lod_if_rows_kept:
@@ -115,6 +118,7 @@ class Translation:
         term = self._bound(source)[0]
         if term.learned and term.weight is None and isinstance(term.example, Tensor):
             term = Term(self.draft.assign(source.name, f"{term.code}.detach()"), term.example)
+            self.draft.tensors.add(term.code)
         self.terms[result] = term
 
     def _name_outputs(self, step: Step, slot: str) -> str:
@@ -124,6 +128,8 @@ class Translation:
             names.append(self.draft.temporary(node.name if node else ""))
             if node in self.terms:
                 self.terms[node].code = names[-1]  # type: ignore[index]
+                if isinstance(self.terms[node].example, Tensor):  # type: ignore[index]
+                    self.draft.tensors.add(names[-1])
         return _targets(
             names or [self.draft.temporary("")], unpack=isinstance(step.outputs[slot], list) and bool(names)
         )
@@ -146,6 +152,8 @@ class Translation:
             self.terms[site.result].code = expression
         else:
             self.draft.line(f"{_targets([self._name_outputs(step, slot) for slot in slots])} = {expression}")
+            if site.is_random:
+                self.draft.ordered.add(self.terms[site.result].code)
         if site.numbers:
             self.terms[site.result].numbers = site.numbers
         return True
@@ -260,12 +268,18 @@ def translate(draft: Draft, inputs: Mapping[str, Ragged], weights: Mapping[str, 
         for name, value in weights.items()
     }
     for name, (data, lod) in inputs.items():
-        code = draft.names.after(name, "input")
+        code = draft.names.after(draft.wished.get(name) or result_hint(name), "input")
         lengths = [draft.names.after(f"{code}_lengths") for _ in lod]
+        draft.inputs.update([code, *lengths])
+        draft.tensors.add(code)
+        draft.sources[code] = name
         parameters.append(f"{code}: tuple[{', '.join(['Tensor'] * (1 + len(lod)))}]" if lod else f"{code}: Tensor")
         if lod:
             draft.line(f"{', '.join([code, *lengths])} = {code}")
-        given[name] = Term(code, data, learned=data.is_floating_point()), Term("", lod, lengths)
+        given[name] = (
+            Term(code, data, learned=data.is_floating_point() and not (weights and forward.is_for_training)),
+            Term("", lod, lengths),
+        )
     source = given[forward.feeds[0]][0].code if inputs else "next(iter(self.state_dict().values()), torch.zeros(0))"
     draft.line(f"device = {source}.device")
     changed = [name for name in weights if name in forward.written]
@@ -278,6 +292,9 @@ def translate(draft: Draft, inputs: Mapping[str, Ragged], weights: Mapping[str, 
     for name in forward.fetches:
         if not isinstance(results[name][0].example, Tensor):
             draft.refused.setdefault("fetch", "an output is not a dense tensor")
-    draft.line(f"return {', '.join(draft.code(results[name][0]) for name in forward.fetches)}")
-    returned = "Tensor" if len(forward.fetches) == 1 else "tuple[Tensor, ...]"
+    draft.begin(None)
+    outputs = [[draft.code(value), *(lod.numbers or ())] for value, lod in map(results.__getitem__, forward.fetches)]
+    draft.line(f"return {', '.join(_targets(parts) for parts in outputs)}")
+    kinds = ["Tensor" if len(parts) == 1 else f"tuple[{', '.join(['Tensor'] * len(parts))}]" for parts in outputs]
+    returned = kinds[0] if len(kinds) == 1 else "tuple[Tensor, ...]" if set(kinds) == {"Tensor"} else "tuple"
     return "\n".join([f"def forward({', '.join(['self', *parameters])}) -> {returned}:", *draft.lines])

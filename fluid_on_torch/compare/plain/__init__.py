@@ -1,0 +1,1 @@
+"""Watching plain PyTorch code train, and finding where it leaves a baseline."""
