@@ -17,7 +17,7 @@ TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
 
 def configure() -> None:
     """Choose TF32 or float32 for products and convolutions. A later choice by the script stands."""
-    _allow_tf32(getattr(dialect.current(), "allows_tf32", False) and os.environ.get(TF32_VARIABLE) != "0")
+    _allow_tf32(dialect.current().allows_tf32 and os.environ.get(TF32_VARIABLE) != "0")
 
 
 @functools.lru_cache(maxsize=1)

@@ -19,6 +19,7 @@ __all__ = [
     "DistributionNotFound",
     "VersionConflict",
     "declare_namespace",
+    "fixup_namespace_packages",
     "get_distribution",
     "iter_entry_points",
     "parse_version",
