@@ -118,8 +118,8 @@ def _binary(
         x, y = (other, self) if reverse else (self, other)
         attrs: dict[str, Any] = {**in_dialect(op_type)}
         if not mode.eager:
-            # Paddle 1.8 lines up a right operand that begins with the batch axis at the front.
-            attrs["axis"] = 0 if rules.aligns_batch_operand and y.shape[:1] == (-1,) else -1
+            # Paddle 1.8 lines up a right operand that begins with the batch axis at the front. Dygraph code doesn't.
+            attrs["axis"] = 0 if rules.aligns_batch_operand and y.shape[:1] == (-1,) and not mode.tracer else -1
         return _apply(self, op_type, {"X": x, "Y": y}, **attrs)
 
     return method

@@ -329,3 +329,23 @@ def test_a_loaded_model_runs_op_by_op_under_mixed_precision(tmp_path, use_dialec
     with auto_cast(dtype="bfloat16"):
         found, wanted = jit.load(tmp_path / "model")(x), model(x)
     assert found.astype("float32").tolist() == wanted.astype("float32").tolist() != model(x).tolist()
+
+
+def test_writes_in_place_take_effect(use_dialect):
+    use_dialect("2.6")
+
+    def function(x):
+        y = L.zeros(x.shape, "float32")
+        for index in range(len(x)):
+            y[index] = x[index] * index
+        y.add_(x)
+        return y
+
+    def through_a_view(x):
+        y = x * 2
+        y.reshape([-1])[0] = 5
+        return y
+
+    assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)
+    with pytest.warns(UserWarning, match="memory another one shares"):
+        assert_like_eager(jit.to_static(through_a_view, ROWS), through_a_view)

@@ -41,13 +41,17 @@ _RESHAPING = "flatten reshape squeeze t transpose unsqueeze"
 
 
 def in_place(function: Callable[..., Value], reshapes: bool = False) -> Callable[..., Value]:
-    """The form of a function that leaves its result in the first argument. In a Program it only returns it."""
+    """The form of a function that leaves its result in the first argument. Static-mode code only gets it back."""
     name = f"{function.__name__}_"
 
     @functools.wraps(function)
     def changing(x: Any, *arguments: Any, **keywords: Any) -> Value:
         if not mode.eager:
-            return function(x, *arguments, **keywords)
+            result = function(x, *arguments, **keywords)
+            if mode.tracer is None:
+                return result
+            x.stop_gradient = x.stop_gradient if x.persistable else result.stop_gradient
+            return emit("assign", X=result, into={"Out": x})
         with x._changing_in_place(name):
             # The gradient may need the old values, so the function gets a copy of them.
             result = function(x if reshapes else emit("assign", X=x), *arguments, **keywords)

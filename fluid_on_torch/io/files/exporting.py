@@ -91,6 +91,8 @@ def complete_for_paddle(program: Program) -> None:
     unknown: list[str] = []
     for op in [op for block in program.blocks for op in block.ops]:
         op._set_attr("op_device", "")
+        if op.type == "cast" and not dialect.current().saves_for_1_8:
+            op._set_attr("use_mkldnn", False)  # Paddle 2.3's `jit.load` reads it to make the grad op.
         if op.type in _BLOCK_SLOTS:
             _complete_block_op(op)
         if (schema := schemas().get(op.type)) is None:

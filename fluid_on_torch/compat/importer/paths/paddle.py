@@ -130,6 +130,7 @@ ROWS = {
     "paddle.io.dataloader.collate": ["v2.io: default_collate_fn"],
     "paddle.jit": [
         "dygraph.jit.api: ProgramTranslator, TracedLayer, enable_to_static, load, not_to_static, save, to_static",
+        "dygraph.jit.converters.calls: ignore_module, set_code_level, set_verbosity",
         "dygraph.jit.translated_layer: TranslatedLayer",
     ],
     "paddle.linalg": ["v2.tensor: cholesky, det, inverse as inv, matmul, matrix_power, norm", "v2.tensor"],

@@ -67,7 +67,7 @@ def _branch(holds: Any, then: Code, otherwise: Code, roots: Iterable[Any], unnee
     targets = merging.declare(patterns)
     for (op, block, _), values in zip(sides, ends):
         program.current_block_idx = block.idx
-        merging.store(patterns, targets, values)
+        merging.fill(patterns, targets, values)
         program.current_block_idx = outer.idx
         reads, writes = crossings(block)
         op._set_input("Input", reads)
@@ -136,7 +136,7 @@ def _loop(holds: Any, test: Code, turn: Code, roots: Iterable[Any], unneeded: se
     with conversion.watching(*roots) as before:
         for _ in range(_MOST_ATTEMPTS):
             undo, targets = conversion.checkpoint(), merging.declare(patterns)
-            merging.store(patterns, targets, {place: place.read() for place in patterns})
+            merging.fill(patterns, targets, {place: place.read() for place in patterns})
             _assign(targets)
             with While(going := _condition(holds)).block():
                 turn()
@@ -145,7 +145,7 @@ def _loop(holds: Any, test: Code, turn: Code, roots: Iterable[Any], unneeded: se
                 starts = {place: copy_nest(place.read()) for place in ends} | patterns
                 joined = {place: merging.join(place, starts[place], ends[place]) for place in ends}
                 if settled := merging.alike(patterns, joined):
-                    merging.store(patterns, targets, ends)
+                    merging.overwrite(patterns, targets, ends)
                     emit("assign", X=again, into={"Out": going})
             if settled:
                 carried = zip(leaves([*patterns.values()]), leaves([*targets.values()]))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.dygraph.jit.converters import numbers
 from fluid_on_torch.dygraph.jit.converters.conversion import is_symbolic, refuse
@@ -40,6 +41,8 @@ class TensorList(Variable):
     @classmethod
     def holding(cls, values: list[Any], kind: TensorKind) -> TensorList:
         array = cls.of(create_array(kind.dtype), kind)
+        if not dialect.current().saves_for_1_8:  # Paddle 2.6's executor keeps an array's length from run to run.
+            emit("assign", X=cls.of(create_array(kind.dtype), kind), into={"Out": array})
         for index, value in enumerate(values):
             array.write(index, value)
         return array

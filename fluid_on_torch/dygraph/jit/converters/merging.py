@@ -106,22 +106,37 @@ def _copies(pattern: Any, target: Any, value: Any) -> Iterator[tuple[Any, Any, T
     if isinstance(pattern, TensorKind):
         yield pattern.tensor(0 if value is UNSET else value), target, pattern
     elif array := _array_kind(pattern):
-        source = value[0] if _array_kind(value) else TensorList.holding([] if value is UNSET else value, array.kind)
-        yield source, target[0], array.kind
+        yield value[0] if _array_kind(value) else [] if value is UNSET else value, target[0], array.kind
     elif isinstance(pattern, (dict, list, tuple)):
         for key in pattern if isinstance(pattern, dict) else range(len(pattern)):
             yield from _copies(pattern[key], target[key], UNSET if value is UNSET else value[key])
 
 
-def store(patterns: ByPlace, targets: ByPlace, values: ByPlace) -> None:
-    """Copy one path's values to the declared variables, as if all at once."""
-    every = [copy for place in patterns for copy in _copies(patterns[place], targets[place], values[place])]
-    copies = [(source, target, kind) for source, target, kind in every if source.name != target.name]
+def _changes(patterns: ByPlace, targets: ByPlace, values: ByPlace) -> list[tuple[Any, Any, TensorKind]]:
+    every = (copy for place in patterns for copy in _copies(patterns[place], targets[place], values[place]))
+    return [copy for copy in every if isinstance(copy[0], list) or copy[0].name != copy[1].name]
+
+
+def fill(patterns: ByPlace, targets: ByPlace, values: ByPlace) -> None:
+    """Give the declared variables their first values. Arrays are copied by item: 1.8 can't assign an empty one."""
+    for source, target, kind in _changes(patterns, targets, values):
+        if isinstance(source, list):
+            for index, item in enumerate(source):
+                target.write(index, item)
+        elif isinstance(source, TensorList):
+            target.add_span(source, 0, source.length())
+        else:
+            kind.describe(emit("assign", X=source, into={"Out": target}))
+
+
+def overwrite(patterns: ByPlace, targets: ByPlace, values: ByPlace) -> None:
+    """Give the declared variables new values, as if all at once."""
+    copies = _changes(patterns, targets, values)
     overwritten = {target.name for _, target, _ in copies}
-    sources = [_held(source) if source.name in overwritten else source for source, _, _ in copies]
+    sources = [TensorList.holding(source, kind) if isinstance(source, list) else source for source, _, kind in copies]
+    sources = [_held(source) if source.name in overwritten else source for source in sources]
     for source, (_, target, kind) in zip(sources, copies):
-        emit("assign", X=source, into={"Out": target})
-        kind.describe(target)
+        kind.describe(emit("assign", X=source, into={"Out": target}))
 
 
 def _held(source: Any) -> Any:
