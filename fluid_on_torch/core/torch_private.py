@@ -32,6 +32,9 @@ autograd_skipped = _torch._C._AutoDispatchBelowADInplaceOrView
 
 torch_functions_suspended = _torch._C.DisableTorchFunction
 
+reshaped_temporary = _torch.ops.aten._unsafe_view.default
+"""`view` of a tensor that nothing else holds. The result doesn't count as a view, so it may be written in place."""
+
 weak_tensor = _torch._C._WeakTensorRef
 """A reference that lets the data go, but keeps the tensor's `_cdata` from being used again."""
 

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 import torch
 
 from fluid_on_torch.core import dialect
+from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.places import Place, as_place, device_of, make_current
 from fluid_on_torch.ops.schema.registry import OpDef, lookup
 
@@ -124,6 +125,15 @@ class Mode(threading.local):
 mode = Mode()
 backends: dict[bool, Backend] = {}
 """By `mode.eager`. Both make tensors, whose methods emit ops, so the package's `__init__.py` joins them to this."""
+callers: dict[tuple[str, Any, dialect.Dialect | None], Callable[..., Any]] = {}
+"""By op type, outputs and dialect, the functions that the eager backend has written. They take `emit`'s slots."""
+
+
+def direct_caller(op_type: str, outputs: Any = None) -> Callable[..., Any] | None:
+    """The function that runs this op on eager tensors, if nothing now stands between `emit` and it."""
+    if mode.eager and mode.training and not (mode.interceptors or FLAGS["FLAGS_check_nan_inf"]):
+        return callers.get((op_type, outputs, dialect._chosen))
+    return None
 
 
 def in_dygraph_mode() -> bool:
@@ -161,4 +171,6 @@ def emit(
     count:         how many variables a list output has.
     stop_gradient: cut the new variables off from the gradient.
     """
+    if not (into or stop_gradient) and (call := direct_caller(op_type, outputs)):
+        return call(**arguments)
     return backends[mode.eager](lookup(op_type), arguments, outputs, into, stop_gradient, name, layer, count)

@@ -9,6 +9,7 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.nn.base import WIDE_FLOATS, OpLayer
 from fluid_on_torch.framework import Value, default_main_program, emit, mode
 from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.eager.linear import fused_linear
 from fluid_on_torch.layers.initializers import Constant
 
 __all__ = ["BilinearTensorProduct", "Dropout", "Embedding", "GRUUnit", "Linear", "PRelu"]
@@ -44,6 +45,8 @@ class Linear(OpLayer):
         self.bias = self.create_parameter([output_dim], bias_attr, dtype, is_bias=True)
 
     def forward(self, input: Value) -> Value:
+        if (out := fused_linear(input, self.weight, self.bias)) is not None:
+            return self._finish(out)
         self._check(input)
         product = emit("matmul", name=self._full_name, X=input, Y=self.weight)
         return self._finish(product, self.bias, len(input.shape) - 1)

@@ -13,7 +13,7 @@ from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.errors import op_failure
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import tensors_in
-from fluid_on_torch.framework.dispatch import Interceptor, mode
+from fluid_on_torch.framework.dispatch import Interceptor, callers, mode
 from fluid_on_torch.framework.eager.codegen import cut, keyword, listed, write_caller
 from fluid_on_torch.framework.eager.tensor import VarBase
 from fluid_on_torch.ops.schema import registry
@@ -51,7 +51,10 @@ def recording() -> bool:
     return torch.is_grad_enabled() and (mode.training or not dialect.current().eval_stops_recording)
 
 
-_caller = functools.cache(write_caller)
+def _caller(definition: OpDef, outputs: Any, rules: dialect.Dialect) -> Callable[..., Any]:
+    if (found := callers.get(key := (definition.type, outputs, rules))) is None:
+        found = callers[key] = write_caller(definition, outputs, rules)
+    return found
 
 
 def run(

@@ -168,6 +168,7 @@ _HELPERS = {
     "_check_others": _check_others,
     "_failure": _failure,
     "_finish": finish,
+    "_output": output,
     "_finish_view": _finish_view,
     "_lod_if_rows_kept": _lod_if_rows_kept,
     "_joined_lod": joined_lod,
@@ -207,6 +208,10 @@ def _local(slot: str) -> str:
     return "_" + re.sub(r"\W", "_", slot)
 
 
+def _cuts_up_x(definition: OpDef) -> bool:
+    return definition.view_of == ("X",) and not definition.inputs["X"].many
+
+
 def _output(definition: OpDef, name: str, rules: Dialect) -> list[str]:
     """The lines that turn the kernel's `_<name>` into `_<name>_out`."""
     if name not in definition.outputs:
@@ -233,6 +238,13 @@ def _output(definition: OpDef, name: str, rules: Dialect) -> list[str]:
         if slot.many:
             return [*lines, f"{out} = [_finish_view(_item, {lod}, {viewed}, True) for _item in {value}]"]
         return [*lines, f"{out} = _finish_view({f'*{value}' if slot.ragged else f'{value}, {lod}'}, {viewed})"]
+    if slot.many and not (slot.ragged or rules.shares_memory) and source and _cuts_up_x(definition):
+        # The parts of a value that nothing writes in place need no look at their memory.
+        return [
+            *lines,
+            f"if _lod or X._shared: {out} = [_finish(_item, {lod}, {inputs}) for _item in {value}]",
+            f"else: {out} = [_finish(_item, (), (X,)) if _item is X._data else _output(_item) for _item in {value}]",
+        ]
     if slot.many:
         item = "*_item" if slot.ragged else f"_item, {lod}"
         return [
@@ -243,15 +255,17 @@ def _output(definition: OpDef, name: str, rules: Dialect) -> list[str]:
     if slot.ragged:
         return [f"{out} = None if {value} is None else _finish(*{value}, {inputs})"]
     careful = f"{out} = _finish({value}, {lod}, {inputs})"
-    if any(given.many for given in slots) or (rules.shares_memory and definition.view_of):
+    if definition.view_of and (rules.shares_memory or any(given.many for given in slots)):
         return [*lines, careful]
     doubts = [f"_type({value}) is not _Tensor", *["_lod"] * bool(source)]
-    if rules.shares_memory:
+    if rules.shares_memory or not definition.view_of:
         doubts.append(f"{value}._is_view()")
     for given in slots:
-        doubt = f"({value} is {given.name}._data or {given.name}._shared)"
-        if rules.shares_memory:
-            doubt = f"{value} is {given.name}._data"
+        doubt = f"{value} is {given.name}._data"
+        if given.many:
+            doubt = f"{given.name} and {value} is {given.name}[0]._data"
+        elif given.name in definition.view_of:
+            doubt = f"({doubt} or {given.name}._shared)"
         doubts.append(f"{given.name} is not None and {doubt}" if given.optional else doubt)
     return [
         *lines,

@@ -3,19 +3,40 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from fluid_on_torch.core.places import CPUPlace, CUDAPlace, Place, device_of
-from fluid_on_torch.framework.dispatch import emit
+from fluid_on_torch.framework.dispatch import direct_caller, emit
 from fluid_on_torch.framework.tensor.methods import TensorMethods
 from fluid_on_torch.framework.tensor.v2_operands import converted
 from fluid_on_torch.framework.value import Value
+
+
+def _shortened(general: Callable[[Any, Any], Any], op_type: str) -> Callable[[Any, Any], Any]:
+    """An operator that goes straight to its op for two tensors of one floating type, where no dialect has a rule."""
+
+    def method(self: Any, other: Any) -> Any:
+        x, y = self._data, getattr(other, "_data", None)
+        is_plain = type(x) is type(y) is Tensor and x.dtype is y.dtype and x.dtype.is_floating_point
+        if is_plain and (call := direct_caller(op_type)):
+            return call(self, other)
+        return general(self, other)
+
+    return method
 
 
 class EagerMethods(TensorMethods):
     """A base of VarBase."""
 
     __slots__ = ()
+
+    __add__ = _shortened(Value.__add__, "elementwise_add")
+    __sub__ = _shortened(Value.__sub__, "elementwise_sub")
+    __mul__ = _shortened(Value.__mul__, "elementwise_mul")
+    __truediv__ = _shortened(Value.__truediv__, "elementwise_div")
 
     @property
     def size(self) -> int:

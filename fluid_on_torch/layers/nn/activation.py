@@ -10,6 +10,7 @@ import numpy as np
 from fluid_on_torch.core.dtypes import var_type
 from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS, require
+from fluid_on_torch.framework.dispatch import direct_caller
 from fluid_on_torch.framework.tensor.operands import frozen, unless_ignored
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.layer_helper import LayerHelper
@@ -31,6 +32,8 @@ def _activation(op_type: str, x: Value, name: str | None = None, dtypes: Collect
 
 def _plain(op_type: str, formula: str, dtypes: Collection[str] = FLOATS) -> Callable[..., Value]:
     def layer(x: Value, name: str | None = None) -> Value:
+        if call := direct_caller(op_type):
+            return call(x)
         return emit(op_type, X=x) if mode.eager else _activation(op_type, x, name, dtypes)
 
     layer.__name__ = layer.__qualname__ = op_type

@@ -294,7 +294,7 @@ def is_supported(op_type: str) -> bool:
 
 
 def lookup(op_type: str) -> OpDef:
-    definition = find(op_type)
+    definition = _OPS.get(op_type)
     if definition is None:
         raise ValueError(f'Operator "{op_type}" is not one that fluid_on_torch implements')
     return definition

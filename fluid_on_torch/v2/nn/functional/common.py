@@ -9,6 +9,7 @@ from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.framework import Value, default_main_program, emit
 from fluid_on_torch.framework import mode as running
 from fluid_on_torch.framework.checks import check_choice
+from fluid_on_torch.framework.eager.linear import fused_linear
 from fluid_on_torch.framework.tensor import math, reduce
 from fluid_on_torch.framework.tensor.operands import prefix_for
 from fluid_on_torch.framework.tensor.v2_operands import Axes, as_list
@@ -25,6 +26,8 @@ __all__ = [
 
 def linear(x: Value, weight: Value, bias: Value | None = None, name: str | None = None) -> Value:
     """x [..., in] @ weight [in, out] + bias."""
+    if (fused := fused_linear(x, weight, bias)) is not None:
+        return fused
     name = prefix_for("linear", name)
     out = emit("matmul_v2", name=name, X=x, Y=weight)
     return out if bias is None else emit("elementwise_add", name=name, X=out, Y=bias)
