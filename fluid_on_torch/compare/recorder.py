@@ -32,10 +32,12 @@ def record(
     gpu_as: str | None = None,
     weights: PathLike | None = None,
     stdout: Any = None,
+    torch_draws: bool = False,
 ) -> Recording:
     """Run an unchanged script with fixed seeds, and return what it fetched. The arguments are `record`'s options.
 
-    A script that fails after its first step gives a Recording with that `exit_status`.
+    A script that fails after its first step gives a Recording with that `exit_status`. With `torch_draws`, a run here
+    under a 2.x dialect draws as the early baselines did, and not from Paddle 2's stream.
     """
     if not Path(script).is_file():
         raise RecordingError(f"can't open {os.fspath(script)!r}: no such file")
@@ -46,6 +48,8 @@ def record(
             raise RecordingError(f"{name} must be at least 1 and below 2**31, got {number}")
     command, deep_steps = [os.fspath(script), *map(str, args)], deep_steps if deep else 0
     interpreter, environment = _interpreter(python, seed, api, gpu_as)
+    if torch_draws:
+        environment["FLUID_ON_TORCH_TORCH_DRAWS"] = "1"
     with tempfile.TemporaryDirectory(prefix="fluid-on-torch-") as folder:
         log = Path(folder, "events")
         settings = {"log": str(log), "seed": seed, "limit": steps, "deep_steps": deep_steps}
@@ -84,6 +88,7 @@ def record(
 def record_like(baseline: Recording, script: PathLike, args: Sequence[str] = (), **options: Any) -> Recording:
     """Run a script here as the baseline was run."""
     options["api"] = options.get("api") or baseline.api
+    options.setdefault("torch_draws", baseline.api is not None and not baseline.global_stream)
     steps, deep = len(baseline.steps) + (not baseline.stopped), baseline.deep_steps
     return record(script, args, steps=steps, seed=baseline.seed, deep=bool(deep), deep_steps=deep or 1, **options)
 

@@ -47,6 +47,8 @@ class Recording:
     notes: list[str] = field(default_factory=list)
     details: list[Summary] = field(default_factory=list, repr=False)
     """Each op's output, gradient and update, with its `step`, `kind`, `site` and what it `reads`."""
+    global_stream: bool = False
+    """Whether random ops drew from Paddle 2's stream. Early baselines lack it, and are replayed with torch's draws."""
 
     def save(self, path: PathLike) -> None:
         """Write a line per step, so that diffs are readable. A name that ends in `.gz` is compressed."""
@@ -95,7 +97,7 @@ class Recording:
             validation.check_baseline(stored)
         except ValueError as error:
             raise RecordingError(f"{path} is damaged: {error}") from None
-        recording = cls(**{item.name: stored[item.name] for item in dataclasses.fields(cls)})
+        recording = cls(**{item.name: stored[item.name] for item in dataclasses.fields(cls) if item.name in stored})
         for detail in recording.details:
             detail["site"] = stored["sites"][detail["site"]]
         _require_steps(recording, str(path))

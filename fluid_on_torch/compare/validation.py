@@ -26,6 +26,7 @@ _BASELINE = {
     "exit_status": int,
     "deep_steps": int,
     "notes": [str],
+    "global_stream?": bool,
     "steps": [{"values": [_SUMMARY], "at?": str, "feeds?": [_SUMMARY]}],
     "sites": [{"op": str, "attrs": dict, "lines?": [str], "code?": str}],
     "details": [_READ | {"step": int, "site": int, "changes?": _NUMBER, "reads?": [_READ]}],

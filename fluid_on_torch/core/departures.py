@@ -292,6 +292,54 @@ REGISTER: dict[str, Departure] = {
         "It is exact",
         "Ids and hashes depend on it",
     ),
+    "resumed_cosine": followed(
+        "`CosineAnnealingDecay` is made with a `last_epoch`",
+        "It starts near the full rate, and stays above the cosine by that factor",
+        "The rate on the cosine",
+    ),
+    "group_drops_regularizer": followed(
+        "A parameter that has a regularizer is in one of an optimizer's groups",
+        "The group's weight decay replaces it",
+        "The parameter's own, as without groups",
+    ),
+    "adamw_group_settings": followed(
+        "A group of AdamW sets `weight_decay`, or a setting of Adam, in Paddle 2.3",
+        "That decay goes into the gradient, on top of the optimizer's own, and the other settings are ignored",
+        "The group's settings replace the optimizer's, as in Paddle 2.6",
+    ),
+    "norm_ignores_trainable": followed(
+        "A GroupNorm, or a 2.x batch norm in Paddle 2.3, gets a ParamAttr with `trainable=False` and a learning rate",
+        "The parameter is trained",
+        "It is frozen",
+    ),
+    "dygraph_strategy": followed(
+        "A `DistributedStrategy` for static Programs, such as `lamb` or `gradient_merge`, is on in dygraph mode",
+        "It has no effect",
+        "An error",
+        "Scripts share one strategy between both modes",
+    ),
+    "nms_ranks": followed(
+        "`paddle.vision.ops.nms` gets no categories in Paddle 2.3",
+        "It returns places in the order of the scores, padded with zeros to the number of boxes",
+        "The indices of the boxes, as in Paddle 2.6",
+        "Scripts of that time make up for it",
+    ),
+    "array_saturation": followed(
+        "`adjust_saturation`, or a transform that calls it, gets an array",
+        "The factor is drawn at random from 1 ± the given one",
+        "The given factor, as for a Pillow image",
+    ),
+    "folder_filter": followed(
+        "The `is_valid_file` of a `DatasetFolder` or an `ImageFolder` refuses an image",
+        "The image is used all the same",
+        "It is left out",
+    ),
+    "pillow_warp_fill": corrected(
+        "`affine` or `perspective` gets a Pillow image and a `fill`",
+        "The border is black",
+        "It has that colour, as for arrays and tensors",
+        "The script asks for it",
+    ),
     "data_takes_stop_gradient": followed(
         "A trained parameter's `data` is set to a tensor that has `stop_gradient`",
         "The parameter takes that too, and stops learning",

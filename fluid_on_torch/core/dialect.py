@@ -68,6 +68,9 @@ class Dialect:
     prints_as_tensor = _row(False, True, True)
     """Tensors and dtypes print in Paddle 2's form."""
     eager_name_prefix = _row("generated_var", "generated_tensor", "generated_tensor")
+    passes_every_slot = _row(False, True, True)
+    """`core.ops` takes an op's optional inputs too, and returns its optional outputs."""
+    nms_gives_ranks = _row(True, True, False)
     has_global_stream = _row(False, True, True)
     """Random ops draw in turn from the `mt19937_64` that `paddle.seed` starts, and not each from `minstd_rand`."""
 
@@ -100,6 +103,8 @@ class Dialect:
     sublayers_takes_include_self = _row(False, True, True)
     strict_state_dict = _row(True, False, False)
     data_parallel_by_hand = _row(True, False, False)
+    collectives_need_init = _row(False, True, False)
+    """In dygraph mode, a collective fails in a lone process that has not joined a job."""
     dropout_reads_is_test = _row(False, True, True)
     constant_initializer_prepends = _row(True, False, False)
     constant_initializer_rounds = _row(True, False, False)
@@ -108,6 +113,10 @@ class Dialect:
     transformed_event_is_batch = _row(True, True, False)
     """A TransformedDistribution takes its batch's shape for that of its events."""
     pairwise_distance_adds_epsilon = _row(False, False, True)
+    mean_loss_counts_only_default_ignored = _row(True, True, False)
+    """A mean cross entropy leaves out ignored labels unless `ignore_index` is -100."""
+    batch_norm_freezes_by_rate = _row(True, True, False)
+    """A 2.x batch norm's weight is frozen if its learning rate is 0, whatever `trainable` says."""
     beam_search_tracks_finished = _row(False, True, True)
     scatter_clears_gradient = _row(False, True, True)
 
@@ -132,6 +141,8 @@ class Dialect:
     ftrl_uses_l1_for_l2 = _row(True, False, False)
     lookahead_copies_at_first_step = _row(False, True, True)
     minimize_takes_parameters = _row(False, True, True)
+    adamw_group_decay_is_l2 = _row(True, True, False)
+    """Of a group's settings, AdamW's update reads only "coeff". Its "weight_decay" goes into the gradient."""
     warmup_adds_start_lr = _row(False, True, True)
 
     # Mixed precision and quantization

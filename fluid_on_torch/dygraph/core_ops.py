@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.places import Place
 from fluid_on_torch.dygraph.jit.translated_layer import run_program
 from fluid_on_torch.framework import VarBase, eager, mode
 from fluid_on_torch.framework.eager.codegen import keyword
 from fluid_on_torch.ops.schema import registry
+from fluid_on_torch.ops.schema.dialects import in_dialect
 
 __all__ = ["Tracer"]
 
@@ -97,7 +100,33 @@ def _varbase_creator(
     return eager.declare(type, name, shape, dtype, persistable=persistable)
 
 
-def _call(definition: registry.OpDef, *arguments: Any) -> Any:
+@functools.cache
+def _signatures() -> dict[str, tuple[list[str], tuple[str, ...]]]:
+    """By op type, Paddle 2's arguments and results. `tests/record_op_signatures.py` writes the file."""
+    rows = (line.split("\t") for line in Path(__file__).with_name("op_signatures.tsv").read_text().splitlines())
+    return {op_type: (arguments.split(), tuple(results.split())) for op_type, arguments, results in rows}
+
+
+def _call(definition: registry.OpDef, in_place: bool, *arguments: Any) -> Any:
+    """Paddle 2 passes every input that it knows, or None; the outputs to write; and the length of each list output."""
+    slots, results = _signatures().get(definition.type, ((), ()))
+    count = next((index for index, item in enumerate(arguments) if isinstance(item, str)), len(arguments))
+    if count != len(slots) or (len(arguments) - count) % 2 or not (in_place or dialect.current().passes_every_slot):
+        return _call_as_in_1_8(definition, *arguments)
+    given = {slot: value for slot, value in zip(slots, arguments) if value is not None and not isinstance(value, int)}
+    into = {slot: given.pop(slot) for slot in results if slot in given and slot not in definition.inputs}
+    if in_place:
+        into[results[0]] = arguments[0]
+    given |= in_dialect(definition.type)
+    given |= {keyword(definition, name): value for name, value in zip(arguments[count::2], arguments[count + 1 :: 2])}
+    known = tuple(slot for slot in results if slot in definition.outputs)
+    written = {slot: value for slot, value in into.items() if slot in known}
+    values = into | dict(zip(known, eager.run(definition, given, known, written, False)))
+    returned = tuple(VarBase() if values.get(slot) is None else values[slot] for slot in results)
+    return returned[0] if len(returned) == 1 else returned
+
+
+def _call_as_in_1_8(definition: registry.OpDef, *arguments: Any) -> Any:
     first_name = next((index for index, item in enumerate(arguments) if isinstance(item, str)), len(arguments))
     # A bare number is the length of a list output, which the kernel knows.
     tensors, pairs = [item for item in arguments[:first_name] if not isinstance(item, int)], arguments[first_name:]
@@ -120,13 +149,13 @@ def _call(definition: registry.OpDef, *arguments: Any) -> Any:
 
 
 class _Ops:
-    """`ops.<type>(input, ..., "attribute", value, ...)` runs an op and returns its outputs."""
+    """`ops.<type>(input, ..., "attribute", value, ...)` runs an op. `<type>_` writes into the first input."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        definition = registry.find(op_type)
+        definition = registry.find(op_type.removesuffix("_"))
         if definition is None:
             raise AttributeError(f"core.ops has no {op_type}: fluid_on_torch doesn't implement that op")
-        return vars(self).setdefault(op_type, functools.partial(_call, definition))
+        return vars(self).setdefault(op_type, functools.partial(_call, definition, op_type.endswith("_")))
 
 
 ops = _Ops()

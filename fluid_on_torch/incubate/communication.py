@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from fluid_on_torch import layers
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.core.places import CUDAPlace, own_gpu, selected_gpus
@@ -122,16 +124,30 @@ def _overwrite(tensor: Any, value: Any) -> _Done:
     return _Done()
 
 
+def _check_joined(function: str) -> None:
+    """Scripts catch this to tell that they run alone."""
+    job = process_group.current_job()
+    if job.size == 1 and job not in process_group._worlds:
+        raise RuntimeError(f"paddle.distributed.{function} has no group: call init_parallel_env or fleet.init first")
+
+
 def _as_member(function: Any) -> Any:
     """Let `function` take its group last, and do nothing on the ranks outside it. Timing arguments are hints."""
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
 
     def call(*args: Any, **kwargs: Any) -> Any:
         _check_timing({key: kwargs.pop(key) for key in list(kwargs) if key not in names})
+        if len(args) > len(names) + 1:
+            raise TypeError(f"{function.__name__} takes at most {len(names) + 1} arguments, got {len(args)}")
         given = dict(zip(names, args)) | kwargs
+        if mode.eager and dialect.current().collectives_need_init and function.__name__ != "barrier":
+            _check_joined(function.__name__)
         group = _or_all(given.pop("group", None))
         return function(**given, group=group) if group.is_member() else None
 
+    signature = inspect.signature(function)
+    timing = inspect.Parameter("use_calc_stream", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=True)
+    call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), timing])  # type: ignore[attr-defined]
     return functools.wraps(function)(call)
 
 

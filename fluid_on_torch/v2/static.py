@@ -7,6 +7,7 @@ from typing import Any
 
 from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
+from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Value, mode
 from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.layers.initializers import Constant
@@ -75,6 +76,30 @@ def deform_conv2d(
     """`fluid.layers.deformable_conv`, modulated if there is a `mask`."""
     window = (filter_size, stride, padding, dilation, groups, deformable_groups, im2col_step)
     return layers.deformable_conv(x, offset, mask, num_filters, *window, weight_attr, bias_attr, mask is not None, name)
+
+
+def sparse_embedding(
+    input: Value,
+    size: Sequence[int],
+    padding_idx: int | None = None,
+    is_test: bool = False,
+    entry: Any = None,
+    table_class: str = "MemorySparseTable",
+    param_attr: Any = None,
+    dtype: DTypeLike = "float32",
+    slot: Any = None,
+) -> Value:
+    """The rows of a table `size` for ids [..., 1], with a sparse gradient. A parameter server serves it by the row.
+
+    The table has all of its rows from the start, so ids must lie below `size[0]`, and `is_test`, `table_class` and
+    `slot`, which say when and where Paddle stores a row, are hints.
+    """
+    check_choice(
+        "sparse_embedding", "table_class", table_class, ("CommonSparseTable", "MemorySparseTable", "SSDSparseTable")
+    )
+    if entry is not None:
+        raise UnsupportedError("sparse_embedding: `entry` is not implemented, since every id has a row from the start")
+    return layers.embedding(input, size, True, False, padding_idx, param_attr, dtype)
 
 
 def Print(

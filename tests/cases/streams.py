@@ -49,8 +49,9 @@ def static_training(fluid):
     fluid.default_main_program().random_seed = fluid.default_startup_program().random_seed = 0
     p.seed(3)
     hidden = p.static.nn.fc(p.static.data("x", [4, 5]), 6)
-    p.nn.functional.dropout(hidden)
-    loss = p.mean(p.static.nn.fc(p.nn.functional.dropout(hidden), 3) ** 2)
+    dropped = p.nn.functional.dropout(hidden)
+    p.nn.functional.dropout(dropped)
+    loss = p.mean(p.static.nn.fc(dropped, 3) ** 2)
     p.optimizer.SGD(0.1).minimize(loss)
     executor = p.static.Executor()
     executor.run(fluid.default_startup_program())

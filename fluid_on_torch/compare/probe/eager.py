@@ -134,7 +134,8 @@ class Eager:
     def _update(self, original: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if not 0 < self._backwards <= self.session.deep_steps:
             return original(optimizer, *args, **kwargs)
-        weights = [item for item in optimizer._parameter_list or () if hasattr(item, "numpy")]
+        groups = [item["params"] if isinstance(item, dict) else [item] for item in optimizer._parameter_list or ()]
+        weights = [item for group in groups for item in group if hasattr(item, "numpy")]
         before = [_value(weight) for weight in weights]
         result = original(optimizer, *args, **kwargs)
         attrs = {name.lstrip("_"): value for name, value in vars(optimizer).items() if isinstance(value, (bool, float))}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from .pinning import RANDOM_OPS
 from .session import Session
 
+_HOLDERS_OF_OPS = ("_C_ops", "_legacy_C_ops")
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 
@@ -25,27 +27,27 @@ def _attach(session: Session, paddle: Any) -> None:
     version = paddle.__version__
     release = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
     api = "1.8" if release < (2,) else "2.3" if release < (2, 5) else "2.6"
-    session.write("about", engine=f"Paddle {version}", api=api)
+    session.pins.global_stream = release >= (2,)
+    session.write("about", engine=f"Paddle {version}", api=api, global_stream=session.pins.global_stream)
     fluid = importlib.import_module("paddle.base" if hasattr(paddle, "base") else "paddle.fluid")
-    _seed_programs(fluid, session.seed)
     static = Static(session, fluid.executor, lambda op: _origin(op, innermost_first=api == "1.8"))
     static.attach(fluid.Executor)
     static.attach_compiled(fluid.CompiledProgram)
     eager = Eager(session, lambda: getattr(fluid.framework._dygraph_tracer(), "_train_mode", True))
-    if api == "1.8":
+    if release < (2,):
+        _seed_programs(fluid, session.seed)
         eager.attach_tensor(fluid.core.VarBase)
-        eager.attach_optimizer(fluid.optimizer.Optimizer)
-        _intercept_ops(session, fluid, eager)
-        _watch_devices(session, fluid)
+        _intercept_ops(session, fluid, eager, fluid.core.VarBase, [fluid.core.ops])
     else:
         paddle.seed(session.seed)
         eager.attach_tensor(paddle.Tensor)
-        session.note(
-            f"random ops and initializers can't be pinned: Paddle {version} draws other numbers than 1.8. "
-            "Load the initial weights from a file, and turn dropout off"
-        )
-        if session.deep_steps or session.weights_path:
-            session.note(f"--deep and --weights don't see dygraph code on Paddle {version}")
+        for optimizer in _with_subclasses(paddle.optimizer.Optimizer):  # Some have a `step` of their own.
+            eager.attach_optimizer(optimizer)
+        holders = [getattr(fluid.core, "ops", None), *(getattr(paddle, name, None) for name in _HOLDERS_OF_OPS)]
+        _intercept_ops(session, fluid, eager, paddle.Tensor, [holder for holder in holders if holder])
+    if hasattr(fluid, "optimizer"):
+        eager.attach_optimizer(fluid.optimizer.Optimizer)
+    _watch_devices(session, fluid)
 
     def shuffle(original: Any, *args: Any, **kwargs: Any) -> Any:
         session.unpinned(original.__name__, "Paddle seeds it from the clock")
@@ -53,6 +55,10 @@ def _attach(session: Session, paddle: Any) -> None:
 
     for name in ("local_shuffle", "global_shuffle"):
         session.wrap(fluid.dataset.InMemoryDataset, name, shuffle)
+
+
+def _with_subclasses(base: type) -> list[type]:
+    return [base, *(found for child in base.__subclasses__() for found in _with_subclasses(child))]
 
 
 def _seed_programs(fluid: Any, seed: int) -> None:
@@ -83,11 +89,11 @@ def _origin(op: Any, innermost_first: bool) -> list[tuple[str, int]]:
     return frames if innermost_first else frames[::-1]
 
 
-def _intercept_ops(session: Session, fluid: Any, eager: Any) -> None:
-    """Paddle 1.8 runs an eager op through its tracer, or through a function of `core.ops`."""
+def _intercept_ops(session: Session, fluid: Any, eager: Any, tensor_type: type, holders: list[Any]) -> None:
+    """Paddle runs an eager op through its tracer, or through a function of one of the modules `holders`."""
 
     def tensors(value: Any) -> Iterator[Any]:
-        if isinstance(value, fluid.core.VarBase):
+        if isinstance(value, tensor_type):
             yield value
         elif isinstance(value, (list, tuple, dict)):
             for item in value.values() if isinstance(value, dict) else value:
@@ -96,12 +102,12 @@ def _intercept_ops(session: Session, fluid: Any, eager: Any) -> None:
     tracer = fluid.dygraph.tracer.Tracer
     trace = tracer.trace_op
 
-    def trace_op(self: Any, type: str, inputs: Any, outputs: Any, attrs: Any, stop_gradient: bool = False) -> None:
+    def trace_op(self: Any, type: str, inputs: Any, outputs: Any, attrs: Any, *args: Any, **kwargs: Any) -> None:
         if type in RANDOM_OPS:
             attrs = {**attrs, **session.pins.changes(type, attrs)}
 
         def run() -> list[Any]:
-            trace(self, type, inputs, outputs, attrs, stop_gradient)
+            trace(self, type, inputs, outputs, attrs, *args, **kwargs)
             return list(tensors(outputs))
 
         if eager.wants_ops:
@@ -109,11 +115,12 @@ def _intercept_ops(session: Session, fluid: Any, eager: Any) -> None:
         else:
             run()
 
-    def intercepted(op_type: str, function: Any) -> Any:
+    def intercepted(op_type: str, function: Any, has_names: bool) -> Any:
         def call(*args: Any) -> Any:
             start = next((index for index, item in enumerate(args) if isinstance(item, str)), len(args))
+            start = start if has_names else len(args)
             attrs, results = dict(zip(args[start::2], args[start + 1 :: 2])), []
-            if op_type in RANDOM_OPS:
+            if op_type in RANDOM_OPS and has_names:
                 attrs.update(session.pins.changes(op_type, attrs))
 
             def run() -> list[Any]:
@@ -129,6 +136,10 @@ def _intercept_ops(session: Session, fluid: Any, eager: Any) -> None:
         return call
 
     tracer.trace_op = trace_op
-    for name, function in list(vars(fluid.core.ops).items()):
-        if name in RANDOM_OPS or ((session.deep_steps or session.weights_path) and not name.startswith("_")):
-            setattr(fluid.core.ops, name, intercepted(name, function))
+    sees_all = session.deep_steps or session.weights_path
+    for holder in holders:
+        for name, function in list(vars(holder).items()):
+            if inspect.isbuiltin(function) and (name in RANDOM_OPS or (sees_all and not name.startswith("_"))):
+                # From 2.4 on, `_C_ops` takes attributes by position, and `_legacy_C_ops` has the old form.
+                is_later = holder.__name__ == "paddle._C_ops" and holder is not holders[-1]
+                setattr(holder, name, intercepted(name, function, not (is_later or name.startswith("final_state_"))))

@@ -34,12 +34,13 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
         return Static(session, api, lambda op: [frame[:2] for frame in op._origin])
 
     def on_framework(framework: Any) -> None:
-        from fluid_on_torch.core import departures, dialect
+        from fluid_on_torch.core import departures, dialect, seeding
 
         departures.listeners.append(
             lambda name, _: session.note(f"the run met a fault of Paddle's. {departures.describe(name)}")
         )
-        session.write("about", api=dialect.current().name)
+        session.pins.global_stream = seeding.has_global_stream()
+        session.write("about", api=dialect.current().name, global_stream=session.pins.global_stream)
         eager().attach_tensor(framework.VarBase)
         framework.mode.set(interceptors=(functools.partial(_intercept, session, eager()),))
 
@@ -48,6 +49,7 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
         "runtime.executor": lambda module: static().attach(module.Executor),
         "runtime.parallel.compiled_program": lambda module: static().attach_compiled(module.CompiledProgram),
         "optimizer.base": lambda module: eager().attach_optimizer(module.Optimizer),
+        "v2.optimizer.base": lambda module: eager().attach_optimizer(module.Optimizer),
     }
     for name, callback in callbacks.items():
         when_imported(f"fluid_on_torch.{name}", callback)

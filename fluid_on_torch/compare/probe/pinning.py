@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_SEEDED = {
+_ON_GLOBAL_STREAM = {
     *("uniform_random", "uniform_random_batch_size_like", "gaussian_random", "gaussian_random_batch_size_like"),
-    *("truncated_gaussian_random", "randint", "randperm", "sampling_id", "seed", "dropout"),
-    *("nce", "sample_logits", "tdm_sampler", "dpsgd"),
+    *("truncated_gaussian_random", "randint", "randperm", "sampling_id", "dropout"),
 }
+_SEEDED = {*_ON_GLOBAL_STREAM, "seed", "nce", "sample_logits", "tdm_sampler", "dpsgd"}
 _UNPINNABLE = {
     "rpn_target_assign": "use_random",
     "generate_proposal_labels": "use_random",
@@ -30,7 +30,9 @@ class Pins:
         self._seed, self._report = seed, report
         self._counts: Counter[str] = Counter()
         self.other_streams: str | None = None
-        """Why even seeded ops draw other numbers than Paddle 1.8's CPU kernels, if they do."""
+        """Why even seeded ops draw other numbers than Paddle's CPU kernels, if they do."""
+        self.global_stream = False
+        """Whether most ops draw in turn from Paddle 2's generator, whose seed fixes them."""
 
     def changes(self, op_type: str, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes to set on a random op. One that can't be pinned is reported."""
@@ -42,6 +44,8 @@ class Pins:
             return {}
         if self.other_streams:
             self._report(op_type, self.other_streams)
+        if self.global_stream and op_type in _ON_GLOBAL_STREAM:
+            return {}
         if attrs.get("fix_seed" if op_type == "dropout" else "seed"):
             return {}
         self._counts[op_type] += 1

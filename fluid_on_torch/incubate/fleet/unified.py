@@ -8,34 +8,30 @@ from typing import Any
 import numpy as np
 import torch
 
+from fluid_on_torch.contrib.mixed_precision import autocast
+from fluid_on_torch.core import departures
 from fluid_on_torch.core.comm import process_group
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.core.scope import Scope, global_scope, scope_guard
+from fluid_on_torch.dygraph.containers import Sequential
 from fluid_on_torch.dygraph.parallel import DataParallel
 from fluid_on_torch.framework import default_main_program, default_startup_program, mode
+from fluid_on_torch.framework.checks import require
 from fluid_on_torch.incubate.fleet import strategy as strategies
 from fluid_on_torch.incubate.fleet.base import check_saving
 from fluid_on_torch.incubate.fleet.parameter_server import DistributedTranspiler
+from fluid_on_torch.incubate.fleet.recompute import Recomputed
 from fluid_on_torch.incubate.fleet.roles import PaddleCloudRoleMaker, RoleMakerBase
 from fluid_on_torch.incubate.fleet.server_strategies import AsyncStrategy, GeoStrategy, SyncStrategy
 from fluid_on_torch.incubate.fleet.strategy import DistributedStrategy
+from fluid_on_torch.incubate.fleet.topology import HybridCommunicateGroup
 from fluid_on_torch.incubate.transpiler import DistributeTranspiler
 from fluid_on_torch.io import files
 from fluid_on_torch.runtime.executor import Executor
 
 _STATIC_ONLY = (
-    "amp",
-    "recompute",
-    "gradient_merge",
-    "localsgd",
-    "lars",
-    "lamb",
-    "sharding",
-    "asp",
-    "a_sync",
-    "dgc",
-    "pipeline",
-)
+    "gradient_merge", "localsgd", "lars", "lamb", "sharding", "asp", "dgc", "pipeline", "sync_batch_norm",
+)  # fmt: skip
 
 
 class UtilBase:
@@ -107,6 +103,7 @@ class Fleet(DistributedTranspiler):
         super().__init__()
         self.util, self._strategy, self._is_collective = UtilBase(self), DistributedStrategy(), True
         self._shard: list[str] | None = None
+        self._layout: HybridCommunicateGroup | None = None
 
     def init(
         self,
@@ -119,6 +116,9 @@ class Fleet(DistributedTranspiler):
         has_servers = bool(os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST"))
         super().init(role_maker or PaddleCloudRoleMaker(is_collective or not has_servers))
         self._is_collective, self._strategy = not self.server_num(), strategy or DistributedStrategy()
+        self._layout = None
+        if mode.eager and self._is_collective and self.worker_num() == 1:
+            process_group.world()
 
     def distributed_optimizer(self, optimizer: Any, strategy: DistributedStrategy | None = None) -> Any:
         """The optimizer to call `minimize` on. In dygraph mode, the model does the averaging, so it is `optimizer`."""
@@ -131,14 +131,35 @@ class Fleet(DistributedTranspiler):
         return self._optimizer
 
     def _check_dygraph_strategy(self) -> None:
-        asked = [name for name in (*_STATIC_ONLY, "sync_batch_norm") if getattr(self._strategy, name)]
-        if asked or self._strategy.hybrid_configs["sharding_degree"] != 1:
-            raise UnsupportedError(f"DistributedStrategy.{(asked or ['sharding'])[0]} works on static Programs only")
+        asked = [name for name in _STATIC_ONLY if getattr(self._strategy, name)]
+        if asked and not departures.meet("dygraph_strategy", asked[0]):
+            raise UnsupportedError(f"DistributedStrategy.{asked[0]} works on static Programs only")
 
-    def distributed_model(self, model: Any) -> DataParallel:
-        """The dygraph model, with its gradients averaged over the ranks."""
+    def distributed_model(self, model: Any) -> Any:
+        """The dygraph model, with its gradients averaged over the ranks. A lone rank gets `model` itself.
+
+        With `amp` and its `use_pure_fp16`, the weights become float16. With `recompute`, `model` is a Sequential.
+        """
         self._check_dygraph_strategy()
-        return DataParallel(model, comm_buffer_size=self._strategy.fuse_grad_size_in_MB)
+        strategy = self._strategy
+        if self.worker_num() == 1:
+            return model
+        if strategy.amp and strategy.amp_configs["use_pure_fp16"]:
+            model = autocast.decorate(model, level="O2")
+        if strategy.recompute:
+            require(isinstance(model, Sequential), "DistributedStrategy.recompute needs a Sequential in dygraph mode")
+            model = Recomputed(model)
+        return DataParallel(model, comm_buffer_size=strategy.fuse_grad_size_in_MB)
+
+    def distributed_scaler(self, scaler: Any) -> Any:
+        """`scaler` itself: every rank has all the gradients, so they agree on an overflow."""
+        return scaler
+
+    def get_hybrid_communicate_group(self) -> HybridCommunicateGroup:
+        """The layout of `hybrid_configs`. Every rank must make the first call."""
+        if self._layout is None:
+            self._layout = HybridCommunicateGroup(self._strategy.hybrid_configs)
+        return self._layout
 
     def minimize(self, *args: Any, **kwargs: Any) -> Any:
         """That of the last distributed optimizer."""
@@ -194,4 +215,5 @@ server_index, server_num, server_endpoints = fleet.server_index, fleet.server_nu
 init_worker, stop_worker, barrier_worker = fleet.init_worker, fleet.stop_worker, fleet.barrier_worker
 init_server, run_server, minimize = fleet.init_server, fleet.run_server, fleet.minimize
 save_inference_model, save_persistables = fleet.save_inference_model, fleet.save_persistables
+distributed_scaler, get_hybrid_communicate_group = fleet.distributed_scaler, fleet.get_hybrid_communicate_group
 rank, nranks, world_size = worker_index, worker_num, worker_num

@@ -27,21 +27,25 @@ def _read_batch(archive: tarfile.TarFile, member: tarfile.TarInfo) -> dict[str, 
     return {key.decode() if isinstance(key, bytes) else key: value for key, value in batch.items()}
 
 
+def batches(filename: str, sub_name: str) -> Iterator[tuple[str, list[tuple[np.ndarray, int]]]]:
+    """The name, and the bytes and class of each image, of the archive's batches whose names contain `sub_name`."""
+    found = False
+    with tarfile.open(filename) as archive:
+        for member in archive:
+            if member.isfile() and sub_name in member.name:
+                found, content = True, _read_batch(archive, member)
+                labels = content["labels" if "labels" in content else "fine_labels"]
+                yield member.name, list(zip(content["data"], map(int, labels)))
+    if not found:
+        raise ValueError(f"{filename} holds no batch with {sub_name!r} in its name")
+
+
 def reader_creator(filename: str, sub_name: str, cycle: bool = False) -> Reader:
     """A reader of the archive's batches whose names contain `sub_name`; endless with `cycle`."""
 
     def one_pass() -> Iterator[tuple[np.ndarray, int]]:
-        found = False
-        with tarfile.open(filename) as archive:
-            for member in archive:
-                if member.isfile() and sub_name in member.name:
-                    found = True
-                    content = _read_batch(archive, member)
-                    labels = content["labels" if "labels" in content else "fine_labels"]
-                    for pixels, label in zip(content["data"], labels):
-                        yield _INTENSITIES.take(pixels), int(label)
-        if not found:
-            raise ValueError(f"{filename} holds no batch with {sub_name!r} in its name")
+        for _, samples in batches(filename, sub_name):
+            yield from ((_INTENSITIES.take(pixels), label) for pixels, label in samples)
 
     def read() -> Iterator[tuple[np.ndarray, int]]:
         yield from one_pass()

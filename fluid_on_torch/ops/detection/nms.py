@@ -73,6 +73,13 @@ def suppress(
     return kept
 
 
+@op("nms", outputs="KeepBoxesIdxs", shape=lambda: Meta((-1,), torch.int64), lod=None, grad=False)
+def nms(Boxes: Tensor, *, iou_threshold: float = 1.0) -> Tensor:
+    """The indices of the Boxes [n, 4], given best first, that overlap no kept one by over `iou_threshold`."""
+    check_shape(Boxes, "Boxes", -1, 4)
+    return torch.from_numpy(suppress(host(Boxes), iou_threshold, 1.0, 0)).to(Boxes.device)
+
+
 def _candidates(scores: np.ndarray, background: int, threshold: float, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The labels and box numbers of each class's best scores [classes, boxes], class by class."""
     found = [_above(row, threshold, 0 if label == background else limit) for label, row in enumerate(scores)]

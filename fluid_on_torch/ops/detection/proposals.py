@@ -26,6 +26,15 @@ _PROPOSALS = {
 }
 
 
+def _anchor_rows(scores: Tensor, deltas: Tensor, anchors: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+    check_shape(scores, "Scores", -1, -1, -1, -1)
+    check_shape(deltas, "BboxDeltas", len(scores), 4 * scores.shape[1], *scores.shape[2:])
+    anchors, variances = anchors.reshape(-1, 4), variances.reshape(-1, 4)
+    for slot, value in (("Anchors", anchors), ("Variances", variances)):
+        check_shape(value, f"{slot}, as rows,", math.prod(scores.shape[1:]), 4)
+    return anchors, variances
+
+
 @op(
     "generate_proposals",
     outputs=("RpnRois", "RpnRoiProbs", "RpnRoisLod?", "RpnRoisNum?"),
@@ -46,12 +55,8 @@ def generate_proposals(
     eta: float,
 ) -> tuple[Ragged, Ragged, Tensor, Tensor]:
     """Decode the anchors with the best Scores [n, anchors, h, w], drop the small ones, and suppress overlaps."""
-    check_shape(Scores, "Scores", -1, -1, -1, -1)
-    check_shape(BboxDeltas, "BboxDeltas", len(Scores), 4 * Scores.shape[1], *Scores.shape[2:])
+    anchors, variances = _anchor_rows(Scores, BboxDeltas, Anchors, Variances)
     check_shape(ImInfo, "ImInfo", len(Scores), 3)
-    anchors, variances = Anchors.reshape(-1, 4), Variances.reshape(-1, 4)
-    for slot, value in (("Anchors", anchors), ("Variances", variances)):
-        check_shape(value, f"{slot}, as rows,", math.prod(Scores.shape[1:]), 4)
     regions, probabilities = [], []
     for scores, deltas, info in zip(host(Scores.permute(0, 2, 3, 1).flatten(1)), BboxDeltas, ImInfo):
         best = best_first(scores, pre_nms_topN or -1)
@@ -65,6 +70,43 @@ def generate_proposals(
         probabilities.append(scores[best[kept], None])
     result = joined(Scores, regions)
     return result, joined(Scores, probabilities), counts_of(result).cumsum(0), counts_of(result)
+
+
+@op(
+    "generate_proposals_v2",
+    outputs=("RpnRois", "RpnRoiProbs", "RpnRoisNum?"),
+    shape=lambda: {name: meta for name, meta in _PROPOSALS.items() if name != "RpnRoisLod"},
+    grad=False,
+)
+def generate_proposals_v2(
+    Scores: Tensor,
+    BboxDeltas: Tensor,
+    ImShape: Tensor,
+    Anchors: Tensor,
+    Variances: Tensor,
+    *,
+    pre_nms_topN: int,
+    post_nms_topN: int,
+    nms_thresh: float,
+    min_size: float,
+    eta: float,
+    pixel_offset: bool = True,
+) -> tuple[Ragged, Ragged, Tensor]:
+    """`generate_proposals` for images of (height, width) that have no scale. One without a region gets a zero box."""
+    anchors, variances = _anchor_rows(Scores, BboxDeltas, Anchors, Variances)
+    check_shape(ImShape, "ImShape", len(Scores), -1)
+    regions, probabilities, pixel = [], [], int(pixel_offset)
+    for scores, deltas, size in zip(host(Scores.permute(0, 2, 3, 1).flatten(1)), BboxDeltas, ImShape):
+        best = best_first(scores, pre_nms_topN or -1)
+        deltas = deltas.permute(1, 2, 0).reshape(-1, 4)[best] * variances[best]
+        boxes = host(clip_to(decode(anchors[best], deltas, pixel, _MAX_LOG_GROWTH), size + (1 - pixel)))
+        kept = np.flatnonzero((boxes[:, 2:] - boxes[:, :2] + pixel >= max(min_size, 1)).all(1))
+        if nms_thresh > 0:
+            kept = kept[suppress(boxes[kept], nms_thresh, eta, pixel, post_nms_topN or -1)]
+        regions.append(boxes[kept] if len(kept) else np.zeros((1, 4), boxes.dtype))
+        probabilities.append(scores[best[kept], None] if len(kept) else np.zeros((1, 1), scores.dtype))
+    result = joined(Scores, regions)
+    return result, joined(Scores, probabilities), counts_of(result)
 
 
 def _distribute_shape(min_level: int, max_level: int) -> dict[str, Meta | list[Meta]]:

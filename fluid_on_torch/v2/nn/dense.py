@@ -37,7 +37,7 @@ class Linear(Layer):
         super().__init__()
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
-        self.name = name
+        self.name, self._weight_attr, self._bias_attr = name, weight_attr, bias_attr
 
     def forward(self, input: Value) -> Value:
         return common.linear(input, self.weight, self.bias, self.name)
@@ -68,7 +68,7 @@ class Embedding(Layer):
             raise ValueError(f"Embedding: the sizes must be positive, got {num_embeddings} and {embedding_dim}")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise ValueError(f"Embedding: padding_idx must be one of the {num_embeddings} rows, got {padding_idx}")
-        self._num_embeddings, self._embedding_dim = num_embeddings, embedding_dim
+        self._size = self._num_embeddings, self._embedding_dim = [num_embeddings, embedding_dim]
         self._padding_idx, self._sparse, self._name = padding_idx, sparse, name
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
         if mode.eager and padding_idx is not None:

@@ -6,10 +6,10 @@ import copy
 import math
 from typing import Any
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.dygraph.parallel import ParallelEnv
-from fluid_on_torch.framework import Value, emit
+from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.tensor.v2_operands import as_list
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.param_attr import ParamAttr
@@ -38,7 +38,22 @@ class _Normalization(Layer):
             vector.stop_gradient = True
         return vector
 
-    def _check_rank(self, x: Value) -> None:
+    def _scale_and_shift(self, size: int, weight_attr: Any, bias_attr: Any, freezes_by_rate: bool) -> list[Any]:
+        """The two parameters of a batch or a group norm."""
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        vectors = [self._vector(size, weight_attr, 1.0, False, True), self._vector(size, bias_attr, 0.0, True, True)]
+        for vector, attr in zip(vectors, (weight_attr, bias_attr)):
+            if freezes_by_rate and isinstance(attr, ParamAttr):
+                if attr.learning_rate == 0:
+                    vector.stop_gradient = True
+                elif not attr.trainable and mode.eager and departures.meet("norm_ignores_trainable"):
+                    vector.stop_gradient = False
+        return vectors
+
+    def _check_data_format(self, data_format: str) -> None:
+        """A hook for subclasses. The layers here check the format when they are made."""
+
+    def _check_input_dim(self, x: Value) -> None:
         if len(x.shape) not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__}: the input must have {ranks} axes, got the shape {list(x.shape)}")
@@ -62,14 +77,15 @@ class _BatchNormBase(_Normalization):
         self._dtype = "float64" if self._dtype == "float64" else "float32"
         self._num_features, self._momentum, self._use_global_stats = num_features, momentum, use_global_stats
         self._data_format = layout_of(type(self).__name__, data_format)
-        self.weight = self._vector(num_features, weight_attr, 1.0, stays_frozen=True)
-        self.bias = self._vector(num_features, bias_attr, 0.0, is_bias=True, stays_frozen=True)
+        self._name, by_rate = name, dialect.current().batch_norm_freezes_by_rate
+        self.weight, self.bias = self._scale_and_shift(num_features, weight_attr, bias_attr, by_rate)
         for statistic, fill in (("_mean", 0.0), ("_variance", 1.0)):
             attr = ParamAttr(name and name + statistic, Constant(fill), trainable=False)
             setattr(self, statistic, self._vector(num_features, attr, fill))
 
     def forward(self, input: Value) -> Value:
-        self._check_rank(input)
+        self._check_data_format(self._data_format)
+        self._check_input_dim(input)
         settings = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
         return batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
 
@@ -185,7 +201,7 @@ class LayerNorm(_Normalization):
         name: str | None = None,
     ) -> None:
         super().__init__(epsilon)
-        self._normalized_shape = as_list(normalized_shape)
+        self._normalized_shape, self._weight_attr, self._bias_attr = as_list(normalized_shape), weight_attr, bias_attr
         self.weight = self._vector(math.prod(self._normalized_shape), weight_attr, 1.0)
         self.bias = self._vector(math.prod(self._normalized_shape), bias_attr, 0.0, is_bias=True)
 
@@ -217,8 +233,8 @@ class GroupNorm(_Normalization):
     ) -> None:
         super().__init__(epsilon)
         self._num_groups, self._data_format = num_groups, layout_of("GroupNorm", data_format)
-        self.weight = self._vector(num_channels, weight_attr, 1.0, stays_frozen=True)
-        self.bias = self._vector(num_channels, bias_attr, 0.0, is_bias=True, stays_frozen=True)
+        self._num_channels = num_channels
+        self.weight, self.bias = self._scale_and_shift(num_channels, weight_attr, bias_attr, True)
 
     def forward(self, input: Value) -> Value:
         attrs: dict[str, Any] = {"groups": self._num_groups, "epsilon": self._epsilon, "data_layout": self._data_format}
@@ -241,11 +257,12 @@ class _InstanceNormBase(_Normalization):
         super().__init__(epsilon)
         if layout_of(type(self).__name__, data_format) != "NCHW":
             raise NotImplementedError(f"{type(self).__name__} takes channels first, got the data_format {data_format}")
+        self._num_features, self._weight_attr, self._bias_attr = num_features, weight_attr, bias_attr
         self.scale = self._vector(num_features, weight_attr, 1.0)
         self.bias = self._vector(num_features, bias_attr, 0.0, is_bias=True)
 
     def forward(self, input: Value) -> Value:
-        self._check_rank(input)
+        self._check_input_dim(input)
         return emit("instance_norm", X=input, Scale=self.scale, Bias=self.bias, epsilon=self._epsilon)
 
 

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fluid_on_torch.framework import Value, default_main_program, mode
+from fluid_on_torch.core import departures
+from fluid_on_torch.framework import Value, VarBase, default_main_program, mode
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer import base
 from fluid_on_torch.optimizer.base import Pairs
@@ -20,6 +21,13 @@ def _regularizer(weight_decay: Any) -> Any:
         if isinstance(weight_decay, (int, float))
         else weight_decay
     )
+
+
+def _adopt(tensor: Any) -> Any:
+    """Let a plain eager tensor be trained, by giving it what an optimizer reads of a parameter."""
+    if isinstance(tensor, VarBase) and not hasattr(tensor, "trainable"):
+        vars(tensor).update(trainable=True, regularizer=None, optimize_attr={"learning_rate": 1.0})
+    return tensor
 
 
 class ClipGradByGlobalNorm(GradientClipByGlobalNorm):
@@ -56,6 +64,8 @@ class Optimizer(base.Optimizer):
         super().__init__(learning_rate, [] if grouped else given, _regularizer(weight_decay), grad_clip, name)
         self._param_groups: Any = [] if grouped else self._parameter_list
         self._grouped = grouped
+        for param in () if grouped else given or ():
+            _adopt(param)
         self._last_rate: tuple[float, Any] | None = None
         for group in given if given and grouped else ():
             self._add_param_group(group)
@@ -68,16 +78,27 @@ class Optimizer(base.Optimizer):
         params = [params] if isinstance(params, Value) else list(params)
         if not set(self._parameter_list).isdisjoint(params):
             raise ValueError("some parameters are in more than one group")
-        for param in params:
+        for param in map(_adopt, params):
             param.optimize_attr = {"learning_rate": param_group.get("learning_rate", 1.0)}
+            has_own = getattr(param, "regularizer", None) is not None
+            if has_own and not self._groups_keep_regularizers() and departures.meet("group_drops_regularizer"):
+                param.regularizer = None
         self._param_groups.append(param_group | {"params": params})
         self._parameter_list += params
 
-    @contextlib.contextmanager
-    def _as_for(self, group: dict[str, Any]) -> Iterator[None]:
+    def _groups_keep_regularizers(self) -> bool:
+        return False
+
+    def _attributes_for(self, group: dict[str, Any]) -> dict[str, Any]:
+        """The optimizer's attributes that differ while it updates a group."""
         own = {f"_{key}": group[key] for key in ("grad_clip", *self._group_settings) if key in group}
         if "weight_decay" in group and "weight_decay" not in self._group_settings:
             own["regularization"] = _regularizer(group["weight_decay"])
+        return own
+
+    @contextlib.contextmanager
+    def _as_for(self, group: dict[str, Any]) -> Iterator[None]:
+        own = self._attributes_for(group)
         usual = {key: getattr(self, key) for key in own}
         vars(self).update(own)
         try:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.framework.checks import check_choice
 
 
@@ -277,9 +278,20 @@ class CosineAnnealingDecay(LRScheduler):
     ) -> None:
         self.T_max, self.eta_min = self._count("T_max", T_max), float(eta_min)
         super().__init__(learning_rate, last_epoch, verbose)
+        if last_epoch > 0 and not departures.meet("resumed_cosine"):
+            self.last_lr = self._get_closed_form_lr()
+
+    def _get_closed_form_lr(self) -> float:
+        return _along_cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
 
     def get_lr(self) -> float:
-        return _along_cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
+        """It goes on from the last rate, so one that the script has changed keeps its share."""
+        if self.last_epoch == 0:
+            return self.base_lr
+        before, now = (_along_cosine(1.0, 0.0, epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
+        if (self.last_epoch - 1) % (2 * self.T_max) == self.T_max:  # At the bottom no share is left to keep.
+            return self.last_lr + (self.base_lr - self.eta_min) * now
+        return self.eta_min + (self.last_lr - self.eta_min) * now / before
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):

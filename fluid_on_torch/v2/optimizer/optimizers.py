@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fluid_on_torch import optimizer as fluid
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.framework import Value
 from fluid_on_torch.layers.regularizers import L2Decay
 from fluid_on_torch.optimizer.base import Pairs
-from fluid_on_torch.v2.optimizer.base import Optimizer
+from fluid_on_torch.v2.optimizer.base import Optimizer, _regularizer
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Lamb", "Momentum", "Optimizer", "RMSProp"]
 
@@ -151,7 +151,7 @@ class AdamW(Adam):
     """
 
     type = "adamw"
-    _group_settings = (*Adam._group_settings, "weight_decay")
+    _group_settings = (*Adam._group_settings, "weight_decay", "coeff")
 
     def __init__(
         self,
@@ -173,6 +173,19 @@ class AdamW(Adam):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, lazy_mode, name=name)
         self._weight_decay, self._lr_ratio, self._apply_decay_param_fun = weight_decay, lr_ratio, apply_decay_param_fun
         self._multi_precision = multi_precision
+
+    def _groups_keep_regularizers(self) -> bool:
+        return not dialect.current().adamw_group_decay_is_l2
+
+    def _attributes_for(self, group: dict[str, Any]) -> dict[str, Any]:
+        own = super()._attributes_for(group)
+        coeff = own.pop("_coeff", self._weight_decay)
+        if not dialect.current().adamw_group_decay_is_l2:
+            return own
+        if own.keys() - {"_grad_clip"} and not departures.meet("adamw_group_settings"):
+            return own
+        kept = {"_grad_clip": own.get("_grad_clip", self._grad_clip), "_weight_decay": coeff}
+        return kept | {"regularization": _regularizer(own.get("_weight_decay"))}
 
     def _settings_for(self, param: Any) -> dict[str, Any]:
         return {

@@ -15,7 +15,7 @@ ROWS = {
     "paddle.nn.utils.spectral_norm_hook": ["v2.nn.utils"],
     "paddle.nn.utils.weight_norm_hook": ["v2.nn.utils"],
     "paddle.nn.initializer": ["v2.nn.initializer"],
-    "paddle.nn.layer.conv": ["paddle.nn"],
+    "paddle.nn.layer.conv": ["paddle.nn", "v2.nn.convolution: _ConvNd"],
     "paddle.nn.layer.loss": ["paddle.nn"],
 }
 

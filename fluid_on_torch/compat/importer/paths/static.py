@@ -47,7 +47,7 @@ ROWS = {
         "layers: sequence_reverse, sequence_scatter, sequence_slice, sequence_softmax, sequence_unpad, spectral_norm",
         "layers: switch_case, while_loop, StaticRNN",
         "layers.nn.fc_embedding_dropout: embedding_v2 as embedding",
-        "v2.static: cond, deform_conv2d, fc, prelu",
+        "v2.static: cond, deform_conv2d, fc, prelu, sparse_embedding",
     ],
     "paddle.static.quantization": [
         "contrib.slim.quantization",

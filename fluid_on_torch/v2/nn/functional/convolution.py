@@ -43,6 +43,28 @@ def convolve(
     return layers.squeeze(out, [2 - last]) if rank == 1 else out
 
 
+def _conv_nd(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    padding_algorithm: str | None = None,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+    channel_dim: int = 1,
+    op_type: str = "conv2d",
+    use_cudnn: bool = True,
+    use_mkldnn: bool = False,
+    name: str | None = None,
+) -> Value:
+    """What the subclasses of `_ConvNd` call. The weight and `data_format` tell what its further arguments repeat."""
+    rank, padding = len(weight.shape) - 2, padding_algorithm if padding_algorithm in ("SAME", "VALID") else padding
+    attrs = window(op_type, rank, data_format, padding, strides=stride, dilations=dilation)
+    return convolve(f"conv{max(rank, 2)}d", rank, x, weight, bias, name, groups=groups, **attrs)
+
+
 def _convolution(rank: int) -> Any:
     def function(
         x: Value,

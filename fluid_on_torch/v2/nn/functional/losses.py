@@ -32,6 +32,13 @@ def _reduced(losses: Value, reduction: str, name: str | None, weight: Value | No
     return reduce.sum(losses, name=name) if reduction == "sum" else reduce.mean(losses, name=name)
 
 
+def _mean_skips(ignore_index: int) -> bool:
+    rules = dialect.current()
+    if rules.mean_loss_counts_only_default_ignored:
+        return ignore_index != -100
+    return ignore_index >= 0 or (mode.eager and rules.mean_loss_skips_negative_ignored)
+
+
 def cross_entropy(
     input: Value,
     label: Value,
@@ -46,8 +53,8 @@ def cross_entropy(
 ) -> Value:
     """The cross entropy of softmax(input) along `axis`. The mean is weighted by each label's class's `weight`.
 
-    Ignored labels are left out of the mean. As in Paddle, a negative `ignore_index` does that only in 2.6's dygraph
-    mode, or with a `weight`.
+    Ignored labels are left out of the mean. As in Paddle, without a `weight` they still count in it if `ignore_index`
+    is -100 in 2.3, or is negative in 2.6's static mode.
     """
     bare = len(label.shape) == len(input.shape) - 1
     if not bare and len(label.shape) != len(input.shape):
@@ -70,11 +77,7 @@ def cross_entropy(
             raise ValueError(f"cross_entropy: got {weight.shape[-1]} weights for {input.shape[axis]} classes")
         counted = label != ignore_index
         shares = gather_nd(weight, unsqueeze(label * counted.astype(label.dtype), -1)) * counted.astype(weight.dtype)
-    elif (
-        not soft_label
-        and reduction == "mean"
-        and (ignore_index >= 0 or (mode.eager and dialect.current().mean_loss_skips_negative_ignored))
-    ):
+    elif not soft_label and reduction == "mean" and _mean_skips(ignore_index):
         shares = (label != ignore_index).astype(losses.dtype)
     if shares is not None and weight is not None:
         losses = converted(losses, shares.dtype) * shares

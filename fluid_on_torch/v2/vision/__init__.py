@@ -1,0 +1,1 @@
+"""`paddle.vision`: transforms, data sets, ops and models."""

@@ -1,0 +1,1 @@
+"""`paddle.vision.datasets`."""

@@ -1,0 +1,101 @@
+"""The rules in which Paddle 2.3 and 2.6 differ in training, and the private parts of `paddle.nn` that projects use."""
+
+import importlib
+
+from casebook import Scenario
+
+
+def optimizer_groups(fluid, kind):
+    p, results = importlib.import_module("paddle"), {}
+    settings = [{}, {"weight_decay": 0.3}, *([{"coeff": 0.2}, {"beta1": 0.1}] if kind == "AdamW" else [])]
+    with fluid.dygraph.guard():
+        for group in settings:
+            attr = p.ParamAttr(initializer=p.nn.initializer.Constant(1.0), regularizer=p.regularizer.L2Decay(0.7))
+            weight = p.create_parameter([1], "float32", attr=attr)
+            optimizer = getattr(p.optimizer, kind)(0.1, parameters=[{"params": [weight], **group}], weight_decay=0.5)
+            for factor in (1, -2):
+                (weight * factor).sum().backward()
+                optimizer.step()
+                optimizer.clear_grad()
+            results[str(group)] = weight.numpy()
+    return results
+
+
+def plain_tensor_is_trained(fluid):
+    p, results = importlib.import_module("paddle"), {}
+    with fluid.dygraph.guard():
+        for kind in ("SGD", "Momentum", "Adam", "AdamW"):
+            x = p.to_tensor([1.0, -2.0], stop_gradient=False)
+            optimizer = getattr(p.optimizer, kind)(0.1, parameters=[x])
+            for _ in range(2):
+                (x * x).sum().backward()
+                optimizer.step()
+                optimizer.clear_grad()
+            results[kind] = x.numpy()
+    return results
+
+
+def ignored_labels(fluid):
+    p = importlib.import_module("paddle")
+    with fluid.dygraph.guard():
+        loss = p.nn.functional.cross_entropy
+        return {str(i): loss(p.zeros([2, 3]), p.to_tensor([0, i]), ignore_index=i).numpy() for i in (-100, -1, 255)}
+
+
+def resumed_cosine(fluid):
+    schedule, rates = importlib.import_module("paddle").optimizer.lr.CosineAnnealingDecay(0.1, 5, 0.01, 2), []
+    for _ in range(14):
+        rates.append(schedule())
+        schedule.step()
+    schedule.step(3)
+    return {"rates": [*rates, schedule()]}
+
+
+def frozen_norms(fluid):
+    p = importlib.import_module("paddle")
+    with fluid.dygraph.guard():
+        attrs = p.ParamAttr(trainable=False), p.ParamAttr(learning_rate=0.0), p.ParamAttr()
+        return {
+            "batch": [p.nn.BatchNorm2D(2, weight_attr=attr).weight.stop_gradient for attr in attrs],
+            "group": [p.nn.GroupNorm(1, 2, bias_attr=attr).bias.stop_gradient for attr in attrs],
+        }
+
+
+def private_bases(fluid):
+    p = importlib.import_module("paddle")
+    layer = p.nn.layer
+
+    class Doubled(layer.conv._ConvNd):
+        def forward(self, x):
+            window = self._stride, self._updated_padding, self._padding_algorithm, self._dilation, self._groups
+            layout = self._data_format, self._channel_dim, self._op_type, self._use_cudnn
+            return p.nn.functional.conv._conv_nd(x, self.weight * 2, self.bias, *window, *layout)
+
+    class AnyRank(layer.norm._BatchNormBase):
+        def _check_input_dim(self, x):
+            pass
+
+        _check_data_format = _check_input_dim
+
+    with fluid.dygraph.guard():
+        p.seed(2)
+        out = AnyRank(3)(Doubled(2, 3, 2, False, 2, 2, [1, 0])(p.rand([1, 2, 4, 4])))
+        kinds = [(p.nn.Conv2DTranspose, layer.conv._ConvNd), (p.nn.InstanceNorm2D, layer.norm._InstanceNormBase)]
+        return {
+            "out": out.numpy(),
+            "bases": [issubclass(*pair) for pair in [*kinds, (p.nn.LSTM, layer.rnn.RNNBase)]],
+            "by name": vars(layer.activation)["ReLU"] is p.nn.ReLU,
+            "clip": p.nn.clip.ClipGradByGlobalNorm is p.nn.ClipGradByGlobalNorm,
+        }
+
+
+def for_both(function, label="", **arguments):
+    return [Scenario(function, f"{label}{api}", api=api, **arguments) for api in ("2.3", "2.6")]
+
+
+CASES = [
+    *(case for kind in ("SGD", "Momentum", "Adam", "AdamW") for case in for_both(optimizer_groups, kind, kind=kind)),
+    *(case for function in (plain_tensor_is_trained, ignored_labels, frozen_norms) for case in for_both(function)),
+    *for_both(resumed_cosine),
+    Scenario(private_bases, api="2.3"),
+]
