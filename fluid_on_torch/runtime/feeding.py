@@ -162,10 +162,9 @@ def _flat_if_empty(value: Ragged) -> Ragged:
 
 def deliver(values: Sequence[Ragged], names: Sequence[str], return_numpy: bool) -> list[Any]:
     """Fetched values as `Executor.run` returns them."""
-    values = list(map(_flat_if_empty, values))
     if return_numpy:
-        return [_as_array(value, name) for value, name in zip(values, names)]
-    return [holder_of(*value) for value in values]
+        return [*map(_as_array, map(_flat_if_empty, values), names)]
+    return [holder_of(*_flat_if_empty(value)) for value in values]
 
 
 def as_numpy(tensor: Any) -> Any:

@@ -10,6 +10,7 @@ from fluid_on_torch.ops.loss import cross_entropy
 from fluid_on_torch.ops.utils import gemm
 from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
 from fluid_on_torch.runtime.lowering import lowering
+from fluid_on_torch.runtime.lowering.replay import region
 
 IMAGES = np.random.RandomState(0).uniform(-1, 1, (6, 1, 12, 12)).astype("float32")
 
@@ -53,6 +54,28 @@ def test_a_frozen_scope_folds_its_weights_at_any_batch_size(monkeypatch):
     for size, values in zip((6, 1), expected):
         np.testing.assert_allclose(predict(size), values, rtol=1e-4, atol=1e-5)
     assert "normalization_batch_norm" not in source_of(test)
+
+
+def test_a_frozen_residual_network_is_one_graph_at_any_size(monkeypatch):
+    x = fluid.data("x", [None, 4, None, None])
+    outputs = []
+    for act in ("relu", "relu6", "leaky_relu", "hard_swish"):
+        outputs.append(branch := layers.batch_norm(layers.conv2d(x, 4, 3, padding=1), act=act, is_test=True))
+        x = layers.elementwise_add(layers.conv2d(branch, 4, 1), x, act="relu")
+    executor, program = fluid.Executor(fluid.CPUPlace()), fluid.default_main_program()
+    executor.run(fluid.default_startup_program())
+    images = [
+        np.random.RandomState(seed).randn(1, 4, size, size).astype("float32") for seed, size in enumerate((5, 6, 7) * 4)
+    ]
+    expected = [executor.run(program, {"x": image.copy()}, [x, outputs[1]]) for image in images]
+    monkeypatch.setattr(fluid.global_scope(), "_frozen", True)
+    monkeypatch.setattr(region, "RUNS_BEFORE_RECORDING", 2)
+    found = [executor.run(program, {"x": image}, [x, outputs[1]]) for image in images]
+    for ours, theirs in zip(found, expected):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+    assert images[0].tolist() == np.random.RandomState(0).randn(1, 4, 5, 5).astype("float32").tolist()
+    assert "onednn_graph" in source_of(program) or not torch.backends.mkldnn.is_available()
+    assert not torch.jit.onednn_fusion_enabled()
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

@@ -11,6 +11,7 @@ from fluid_on_torch.runtime.lowering.passes.backward import fuse_backward
 from fluid_on_torch.runtime.lowering.passes.constants import fold_constants
 from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
 from fluid_on_torch.runtime.lowering.passes.loads import group_loads
+from fluid_on_torch.runtime.lowering.passes.onednn_graph import form_graphs
 from fluid_on_torch.runtime.lowering.passes.regions import form_regions
 from fluid_on_torch.runtime.lowering.passes.softmax import fuse_softmaxes
 from fluid_on_torch.runtime.lowering.passes.updates import group_updates
@@ -25,7 +26,7 @@ def _fuse_forward(steps: list[Step], frozen: Scope | None = None, is_body: bool 
     if frozen is None:
         return fusions.prefer_channels_last(steps)
     steps = fusions.prefer_channels_last(drop_dead_steps(inference.fold_batch_norms(steps)))
-    return inference.prepack_convolutions(steps)
+    return form_graphs(drop_dead_steps(inference.prepack_convolutions(steps)))
 
 
 def optimize(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fluid_on_torch.core import torch_private
 from fluid_on_torch.ops.utils.conv_geometry import CONVOLUTIONS, channels_last
@@ -59,17 +58,30 @@ def _activation(step: Step) -> tuple[str, list[float]] | None:
     return (step.type, []) if step.type in ("relu", "sigmoid", "tanh") else None
 
 
-def _prepacked(conv: Step, filters: Tensor, bias: Tensor, activation: tuple[str, list[float]]) -> Callable[..., Tensor]:
-    geometry = (*(list(conv.attr(name)) for name in ("paddings", "strides", "dilations")), conv.attr("groups"))
-    settings, kernel = (bias, *geometry, *activation, ""), torch_private.onednn._convolution_pointwise.default
+class PrepackedConvolution:
+    """A convolution with constant weights, and the activation after it."""
 
-    def convolve(image: Tensor) -> Tensor:
-        nonlocal filters
-        if not (packed := filters).is_mkldnn:  # oneDNN picks a layout for the first image's size. It serves for all.
-            filters = packed = torch_private.onednn._reorder_convolution_weight(packed, *geometry, list(image.shape))
-        return kernel(image, packed, *settings)
+    def __init__(self, conv: Step, filters: Tensor, bias: Tensor, activation: tuple[str, list[float]]) -> None:
+        self.__name__, self._filters, self._bias, self._activation = "convolve", filters, bias, activation
+        self._geometry = (
+            *(list(conv.attr(name)) for name in ("paddings", "strides", "dilations")),
+            conv.attr("groups"),
+        )
+        self._packed: Tensor | None = None
 
-    return convolve
+    def __call__(self, image: Tensor) -> Tensor:
+        onednn = torch_private.onednn
+        if self._packed is None:  # oneDNN picks a layout for the first image's size. It serves for all.
+            self._packed = onednn._reorder_convolution_weight(self._filters, *self._geometry, list(image.shape))
+        return onednn._convolution_pointwise.default(
+            image, self._packed, self._bias, *self._geometry, *self._activation, ""
+        )
+
+    def unpacked(self, image: Tensor) -> Tensor:
+        """The same, in torch's public ops."""
+        (paddings, strides, dilations, groups), (name, settings) = self._geometry, self._activation
+        out = torch.conv2d(image, self._filters, self._bias, strides, paddings, dilations, groups)
+        return out if name == "none" else (getattr(torch, name, None) or getattr(functional, name))(out, *settings)
 
 
 def prepack_convolutions(steps: list[Step]) -> list[Step]:
@@ -85,7 +97,7 @@ def prepack_convolutions(steps: list[Step]) -> list[Step]:
             conv and weights and conv.attr("padding_algorithm") == "EXPLICIT" and len(conv.attr("paddings")) == 2
         )
         if conv and weights and symmetric and weights[0].is_cpu:
-            kernel = _prepacked(conv, *weights, activation or ("none", []))
+            kernel = PrepackedConvolution(conv, *weights, activation or ("none", []))
             replace(step, conv, kernel, {"Input": conv.inputs["Input"]})
             prepacked.add(step)
     for step in prepacked:  # Their results have the layout already.

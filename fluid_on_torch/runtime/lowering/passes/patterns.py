@@ -6,9 +6,12 @@ and one that a remaining grad op reads from is left alone.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from fluid_on_torch.runtime.lowering import primitives
+from fluid_on_torch.runtime.lowering.codegen import Compiled
 from fluid_on_torch.runtime.lowering.steps import Node, Step, count_reads
 
 
@@ -42,3 +45,12 @@ def replace(last: Step, first: Step, kernel: Callable[..., Any], inputs: dict[st
     """Make the last step of a chain do the whole chain's work. The others are then dead."""
     last.kernel, last.inputs, last.keywords = kernel, inputs, keywords
     last.op, last.definition, last.supplied, last.ragged_inputs = first.op, None, (), frozenset()
+
+
+def as_module(steps: list[Step], reads: Counter[Node]) -> tuple[list[Node], list[Node], Compiled]:
+    """What a run of steps takes from the others, what it gives them, and the module from the one to the other."""
+    own, written = count_reads(steps), dict.fromkeys(node for step in steps for node in step.writes())
+    # LoDs come first, since any that is not empty ends a region's look at its inputs.
+    inputs = sorted((node for node in own if node not in written), key=lambda node: node.variable is not None)
+    outputs = [node for node in written if reads[node] > own[node]]
+    return inputs, outputs, Compiled(inputs, [*steps, Step(primitives.give, {"X": outputs})], ragged=False)

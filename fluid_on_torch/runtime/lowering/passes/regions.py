@@ -9,7 +9,7 @@ import torch
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.builder import is_sparse
-from fluid_on_torch.runtime.lowering.codegen import Compiled
+from fluid_on_torch.runtime.lowering.passes.patterns import as_module
 from fluid_on_torch.runtime.lowering.replay import inductor
 from fluid_on_torch.runtime.lowering.replay.region import Region
 from fluid_on_torch.runtime.lowering.steps import Node, Step, count_reads
@@ -32,11 +32,7 @@ def _stays_outside(step: Step, is_body: bool) -> bool:
 def _as_region(steps: list[Step], reads: Counter[Node], compiles: bool) -> list[Step]:
     if len(steps) < LEAST_STEPS:
         return steps
-    own, written = count_reads(steps), dict.fromkeys(node for step in steps for node in step.writes())
-    # LoDs come first, since any that is not empty ends the look at the inputs.
-    inputs = sorted((node for node in own if node not in written), key=lambda node: node.variable is not None)
-    outputs = [node for node in written if reads[node] > own[node]]
-    plain = Compiled(inputs, [*steps, Step(primitives.give, {"X": outputs})], ragged=False)
+    inputs, outputs, plain = as_module(steps, reads)
     return [Step(Region(plain, compiles), {"X": inputs}, {"Out": outputs}).adopt_outputs()]
 
 
