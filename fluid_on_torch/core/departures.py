@@ -256,6 +256,11 @@ REGISTER: dict[str, Departure] = {
         only="has_1_8_faults",
     ),
     # Paddle 2
+    "plateau_callback": followed(
+        "The callback `ReduceLROnPlateau` lowers the learning rate",
+        "It reports the new rate, and the optimizer goes on with the old one",
+        "The optimizer takes the new rate",
+    ),
     "categorical_weights": followed(
         "`probs` or `log_prob` of a `paddle.distribution.Categorical` is used",
         "They divide the logits by their sum, though draws and the entropy take their softmax",

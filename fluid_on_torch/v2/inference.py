@@ -64,6 +64,14 @@ class PredictorPool:
     retrive = retrieve  # Paddle's spelling until 2.5.
 
 
+def get_trt_compile_version() -> tuple[int, int, int]:
+    """Zeros, as in a Paddle without TensorRT."""
+    return 0, 0, 0
+
+
+get_trt_runtime_version = get_trt_compile_version
+
+
 def get_version() -> str:
     """The release of Paddle whose API is in force."""
     return f"version: {dialect.current().version}\n"

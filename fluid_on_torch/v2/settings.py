@@ -56,6 +56,10 @@ def seed(seed: int) -> seeding.Generator:
     return seeding.default_generator.manual_seed(seed)
 
 
+def disable_signal_handler() -> None:
+    """Leave signals to Python and to other libraries. That always holds, since no handler is installed here."""
+
+
 def _manual_program_seed(seed: int) -> None:
     """Seed the default Programs, and every one that is made later."""
     default_main_program().random_seed = default_startup_program().random_seed = seeding.program_seed = seed

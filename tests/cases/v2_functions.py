@@ -92,7 +92,8 @@ def vocabulary(paddle, tensors):
         return paddle.assign(draw(*shape, seed=9))
 
     z = paddle.complex(tensors["x"], tensors["y"])
-    return dict(tensors, p=paddle, F=paddle.nn.functional, L=paddle.linalg, nn=paddle.nn, w=w, z=z, np=np)
+    modules = {"p": paddle, "F": paddle.nn.functional, "L": paddle.linalg, "D": paddle.distribution, "nn": paddle.nn}
+    return dict(tensors, w=w, z=z, **modules)
 
 
 def stored(key, value):
@@ -124,19 +125,19 @@ def eagerly(fluid, source):
     return found
 
 
-def each(api, sources):
+def each(api, sources, covers=()):
     labels = ["{}-{:x}".format(x.partition("(")[0][:24], zlib.crc32(x.encode()) % 4096) for x in sources]
-    return [Scenario(eagerly, f"{api}-{label}", 2e-4, 2e-5, api, OPS, source=x) for label, x in zip(labels, sources)]
+    return [Scenario(eagerly, f"{api}-{label}", 2e-4, 2e-5, api, covers, source=x) for label, x in zip(labels, sources)]
 
 
 OPS = """angle as_complex as_real as_strided complex conj eig eigh eigvals eigvalsh fft_c2c fft_c2r fft_r2c gcd
-dirichlet gumbel_softmax imag lstsq lu_unpack poisson real tensor_unfold""".split()  # noqa: SIM905
+gumbel_softmax imag lstsq lu_unpack poisson real tensor_unfold""".split()  # noqa: SIM905
 NEW = {"api": "2.6"}
 SCALAR = {"api": "2.6", "zero_dim": True}
 STACK = np.stack([SQUARE, SQUARE.T])
 CASES = [
-    *each("2.3", BOTH + EAGER + SEEDED),
-    *each("2.6", BOTH + EAGER + LATER + LATER_EAGER),
+    *each("2.3", BOTH + EAGER + SEEDED, OPS),
+    *each("2.6", BOTH + EAGER + LATER + LATER_EAGER, OPS),
     Case("solve", "batch", X=STACK, Y=floats(2, 3, 2), **NEW),
     Case("triangular_solve", "unit", X=STACK, Y=floats(2, 3, 2), unitriangular=True, **NEW),
     Case("cholesky_solve", "upper", X=floats(2, 3, 2), Y=np.triu(STACK), upper=True, **NEW),

@@ -88,6 +88,10 @@ class EagerMethods(TensorMethods):
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Value:
         return self._on(device_of("gpu" if device_id is None else CUDAPlace(device_id)))
 
+    def pin_memory(self, blocking: bool = True) -> Value:
+        """This tensor on the host. Pinning is only a hint: transfers are staged through pinned memory anyway."""
+        return self.cpu()
+
     def contiguous(self) -> Value:
         """This tensor, or a copy of it if it is a view with gaps."""
         return emit("assign", X=self) if self._shared and not self._value().is_contiguous() else self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from fluid_on_torch.core import departures, dialect
 from fluid_on_torch.core.dtypes import FROM_TORCH, NAMES, DTypeLike, VarType, from_numpy, to_numpy, var_type
 from fluid_on_torch.core.errors import EnforceNotMet, InvalidArgumentError
 from fluid_on_torch.core.places import Place, device_of, place_of
+from fluid_on_torch.core.printing import values_as_text
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
 from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.core.values import LoD, SparseRows, describe, map_tensors
@@ -588,7 +588,7 @@ class VarBase(EagerMethods):
         if not dialect.current().prints_as_tensor:
             return f"name {self.name}, dtype: {self.dtype} shape: {self.shape} {LoDTensor.of(self._value(), self._lod)}"
         values = self._value().float() if self.dtype == VarType.BF16 else self._value()
-        text = np.array2string(to_numpy(values), sys.maxsize, separator=", ", prefix=" " * 7)
+        text = values_as_text(to_numpy(values), 7)
         return (
             f"{'Parameter containing:' + chr(10) if self.is_parameter else ''}Tensor(shape={self.shape}, "
             f"dtype={NAMES[self.dtype]}, place=Place({str(values.device).replace('cuda', 'gpu')}), "

@@ -14,7 +14,7 @@ from fluid_on_torch.framework.tensor.v2_operands import apply, converted, named,
 from fluid_on_torch.framework.value import Value
 
 _PLAIN = (
-    "abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh digamma erf erfinv exp expm1 floor lgamma log "
+    "abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfinv exp expm1 floor lgamma log "
     "log10 log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"
 )
 _UNARY = {name: name for name in _PLAIN.split()} | {name: f"{name}_v2" for name in ("isfinite", "isinf", "isnan")}
@@ -46,7 +46,8 @@ _FORMULAS = {
 _LOGICAL = [f"{family}_{kind}" for family in ("logical", "bitwise") for kind in ("and", "or", "xor")]
 
 __all__ = [
-    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2", "cast", "clip", "clone", "increment", "isclose", "lerp",
+    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2",
+    "bitwise_not", "cast", "clip", "clone", "increment", "isclose", "lerp",
     "logical_not", "logit", "multinomial", "neg", "pow", "scale", "stanh",
 ]  # fmt: skip
 
@@ -86,6 +87,12 @@ globals().update({name: unary(op_type) for name, op_type in _UNARY.items()})
 globals().update({name: _binary(name, op_type) for name, op_type in _BINARY.items()})
 globals().update({name: _logical(name) for name in _LOGICAL})
 scale = fluid_functions.scale
+
+
+def bitwise_not(x: Value, out: Any = None, name: str | None = None) -> Value:
+    """`x` with each bit turned over. A name may come second too."""
+    out, name = (None, out) if isinstance(out, str) else (out, name)
+    return emit("bitwise_not", name=name, into=None if out is None else {"Out": out}, X=x)
 
 
 def logical_not(x: Value, out: Value | None = None, name: str | None = None) -> Value:

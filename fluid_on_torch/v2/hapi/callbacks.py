@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from fluid_on_torch.core import departures
 from fluid_on_torch.dygraph.parallel import ParallelEnv
 from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.v2.hapi.progress_bar import ProgressBar
@@ -305,6 +306,8 @@ class EarlyStopping(_Monitor):
 class ReduceLROnPlateau(_Monitor):
     """Multiplies a constant learning rate by `factor` after `patience` evaluations that don't improve by `min_delta`.
 
+    Paddle's optimizers never see the change, so here it takes effect only with `FLUID_ON_TORCH_TRUE_RESULTS=1`.
+
     Args:
         cooldown: How many evaluations after a change don't count.
         min_lr: The least rate.
@@ -341,9 +344,10 @@ class ReduceLROnPlateau(_Monitor):
         is_waiting = not (has_improved or self.in_cooldown())
         self.wait = self.wait + 1 if is_waiting else 0
         if is_waiting and self.wait >= self.patience and rate > self.min_lr:
-            self.model._optimizer._learning_rate = rate = float(max(rate * self.factor, self.min_lr))
             self.wait, self.cooldown_counter = 0, self.cooldown
-            self._say(f"the learning rate is now {rate}")
+            if not departures.meet("plateau_callback"):
+                self.model._adapter.set_rate(rate := float(max(rate * self.factor, self.min_lr)))
+                self._say(f"the learning rate is now {rate}")
 
 
 class VisualDL(Callback):

@@ -107,6 +107,9 @@ class EagerSteps:
                 self._update(layers.sums(losses), update)
             return Results(_arrays(losses), [_arrays(metric.compute(*both)) for metric in model._metrics], [])
 
+    def set_rate(self, rate: float) -> None:
+        self.model._optimizer.set_lr(rate)
+
     def states(self) -> dict[str, Any]:
         """What a checkpoint holds, by the suffix of its file."""
         owners = {".pdparams": self.model.network, ".pdopt": self.model._optimizer, ".pdscaler": self.scaler}
@@ -191,6 +194,12 @@ class StaticSteps:
         values = iter(self.executor.run(program, feed, [x for group in fetched for x in group], return_numpy=False))
         first, *others = ([np.array(next(values)) for _ in group] for group in fetched)
         return Results([], [], first) if phase == "test" else Results(first, others, [])
+
+    def set_rate(self, rate: float) -> None:
+        optimizer = self.model._optimizer
+        optimizer._learning_rate, variable = rate, optimizer._learning_rate_map[self._phase("train").program]
+        held = global_scope().var(variable.name).get_tensor()
+        held.set(np.full_like(np.array(held), rate), self.executor.place)
 
     def _of_optimizer(self) -> list[Value]:
         return list(filter(is_belong_to_optimizer, self._phase("train").program.list_vars())) if self.phases else []

@@ -87,9 +87,19 @@ class SimpleRNNCell(_Cell):
         hidden_size: The width of the state.
     """
 
-    def __init__(self, input_size: int, hidden_size: int, activation: str = "tanh", *attrs: Any, **named: Any) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        activation: str = "tanh",
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
         check_choice("SimpleRNNCell", "activation", activation, ("tanh", "relu"))
-        super().__init__(input_size, hidden_size, *attrs, **named)
+        super().__init__(input_size, hidden_size, weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr, name)
         self.activation = activation
 
     def forward(self, inputs: Value, states: Value | None = None) -> tuple[Value, Value]:
@@ -358,8 +368,12 @@ class SimpleRNN(_Gated):
         time_major: bool = False,
         dropout: float = 0.0,
         activation: str = "tanh",
-        *attrs: Any,
-        **named: Any,
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        name: str | None = None,
     ) -> None:
         self._mode = f"RNN_{activation.upper()}"
-        super().__init__(input_size, hidden_size, num_layers, direction, time_major, dropout, *attrs, **named)
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(input_size, hidden_size, num_layers, direction, time_major, dropout, *attrs, name)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core.dtypes import DTypeLike, VarType, dtype_name
+from fluid_on_torch.core.dtypes import DTypeLike, dtype_name
 from fluid_on_torch.framework import Value
+from fluid_on_torch.framework.checks import INTEGERS, check_dtype, check_type
 from fluid_on_torch.framework.tensor.v2_operands import converted
 from fluid_on_torch.v2.settings import dtype_or_default
 from fluid_on_torch.v2.tensor.creation import linspace, to_tensor
@@ -38,14 +39,17 @@ def tolist(x: Value) -> Any:
     return x.tolist()
 
 
-def check_shape(shape: Any) -> None:
-    """Raise unless `shape` is an integer tensor, or a list of tensors and integers that aren't negative."""
-    if isinstance(shape, Value):
-        if shape.dtype not in (VarType.INT32, VarType.INT64):
-            raise TypeError(f"a shape must be int32 or int64, got {shape.dtype}")
-        return
-    for size in shape:
-        if not isinstance(size, (Value, int, np.integer)):
-            raise TypeError(f"a shape's sizes must be integers, got {size!r}")
-        if not isinstance(size, Value) and size < 0:
-            raise ValueError(f"a shape's sizes can't be negative, got {size}")
+def check_shape(
+    shape: Any,
+    op_name: str = "check_shape",
+    expected_shape_type: Any = (list, tuple, Value),
+    expected_element_type: Any = (int, np.integer, Value),
+    expected_tensor_dtype: Any = INTEGERS,
+) -> None:
+    """In static mode, raise TypeError unless `shape` is an integer tensor, or a list of those and of integers."""
+    check_type(shape, "shape", expected_shape_type, op_name)
+    for size in [shape] if isinstance(shape, Value) else shape:
+        if size is not shape and expected_element_type is not None:
+            check_type(size, "each size", expected_element_type, op_name)
+        if isinstance(size, Value) and expected_tensor_dtype is not None:
+            check_dtype(size.dtype, "shape", expected_tensor_dtype, op_name)

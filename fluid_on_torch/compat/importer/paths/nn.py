@@ -11,6 +11,8 @@ ROWS = {
         "v2.optimizer.base: ClipGradByGlobalNorm",
     ],
     "paddle.nn.functional": ["v2.nn.functional", "framework.tensor.arranging: diag_embed", "layers: gather_tree"],
+    "paddle.nn.quant": ["v2.nn.quant"],
+    "paddle.nn.quant.quant_layers": ["v2.nn.quant"],
     "paddle.nn.utils": ["v2.nn.utils"],
     "paddle.nn.utils.spectral_norm_hook": ["v2.nn.utils"],
     "paddle.nn.utils.weight_norm_hook": ["v2.nn.utils"],

@@ -8,6 +8,8 @@ ROWS = {
         "framework.tensor.complex_numbers: complex",
         "compat.modules.version: full_version as __version__, commit as __git_commit__",
         "core.flags: get_flags, set_flags",
+        "core.printing: set_printoptions",
+        "v2.settings: disable_signal_handler",
         "core.places: CPUPlace, CUDAPlace, CUDAPinnedPlace, is_compiled_with_cuda",
         "dygraph.base: enable_imperative, disable_imperative, grad, no_grad",
         "dygraph.parallel: DataParallel",
