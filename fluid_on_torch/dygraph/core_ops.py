@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.places import Place
 from fluid_on_torch.dygraph.jit.translated_layer import run_program
 from fluid_on_torch.framework import VarBase, eager, mode
@@ -42,7 +42,9 @@ class Tracer:
     """Runs ops, and says whether they are recorded. All tracers share the process's one state."""
 
     _train_mode = property(lambda self: mode.training, lambda self, training: mode.set(training=training))
-    _has_grad = property(lambda self: torch.is_grad_enabled(), lambda self, record: torch._C._set_grad_enabled(record))
+    _has_grad = property(
+        lambda self: torch.is_grad_enabled(), lambda self, record: torch_private.set_grad_enabled(record)
+    )
     _expected_place = property(lambda self: mode.place, lambda self, place: mode.switch(mode.eager, place))
 
     def train_mode(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
-from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit
+from fluid_on_torch.framework import Value, check_dtype, check_type, check_variable_and_dtype, emit, in_dygraph_mode
 from fluid_on_torch.framework.checks import FLOATS, NUMBERS
 from fluid_on_torch.framework.ir.labels import device_guard
 from fluid_on_torch.framework.tensor.fluid_functions import assign, fill_constant, rank, shape, zeros
@@ -193,7 +193,7 @@ def diag_embed(input: Value | np.ndarray, offset: int = 0, dim1: int = -2, dim2:
 def _one_number(value: float | Value, name: str, dtype: DTypeLike, layer: str) -> Value:
     check_type(value, name, (Value, int, float, np.number), layer)
     if not isinstance(value, Value):
-        return fill_constant([1], dtype, value)
+        return fill_constant([1], dtype, value, force_cpu=in_dygraph_mode())  # A Program's are on the host anyway.
     if value.dtype == var_type(dtype):
         return value
     return emit("cast", X=value, in_dtype=value.dtype, out_dtype=var_type(dtype))

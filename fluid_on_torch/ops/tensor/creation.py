@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fluid_on_torch.core.dtypes import TORCH
+from fluid_on_torch.core.transfers import to_device
 from fluid_on_torch.ops.schema import (
     Floats,
     Ints,
@@ -236,27 +237,27 @@ def diag_embed(Input: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1
 
 
 @op("range", shape=lambda: (-1,), host=("Start", "End", "Step"), **SOURCE)
-def range_(Start: Tensor, End: Tensor, Step: Tensor) -> Tensor:
+def range_(Start: Tensor, End: Tensor, Step: Tensor, *, device: torch.device) -> Tensor:
     """Start, Start + Step, ... up to End, which is left out."""
     start, end, step = Start.item(), End.item(), Step.item()
     if step == 0 or (end - start) * step < 0:
         raise ValueError(f"the step must lead from the start {start} to the end {end}, got {step}")
     if not Start.is_floating_point():
-        return torch.arange(start, end, step, dtype=Start.dtype, device=Start.device)
+        return torch.arange(start, end, step, dtype=Start.dtype, device=device)
     # Paddle counts and adds in the tensor's own precision, which decides whether 0.3 / 0.1 gives three values or four.
     precision = np.float64 if Start.dtype is torch.float64 else np.float32
     steps = np.full(math.ceil((precision(end) - precision(start)) / precision(step)), step, precision)
     steps[:1] = start
-    return torch.from_numpy(steps.cumsum(dtype=precision)).to(Start)
+    return to_device(torch.from_numpy(steps.cumsum(dtype=precision)).to(Start.dtype), device)
 
 
 @op("linspace", shape=lambda: (-1,), host=("Start", "Stop", "Num"), **SOURCE)
-def linspace(Start: Tensor, Stop: Tensor, Num: Tensor, *, dtype: int = -1) -> Tensor:
+def linspace(Start: Tensor, Stop: Tensor, Num: Tensor, *, dtype: int = -1, device: torch.device) -> Tensor:
     """Num evenly spaced values from Start to Stop, both included."""
     if (count := int(Num)) < 1:
         raise ValueError(f"the number of values must be positive, got {count}")
-    values = torch.linspace(Start.item(), Stop.item(), count, dtype=torch.float64, device=Start.device)
-    return values.to(TORCH.get(dtype, Start.dtype))
+    values = torch.linspace(Start.item(), Stop.item(), count, dtype=torch.float64)
+    return to_device(values.to(TORCH.get(dtype, Start.dtype)), device)
 
 
 @op("shape", shape=lambda Input: Meta((len(Input.shape),), torch.int32), host=("Input",), **SOURCE)

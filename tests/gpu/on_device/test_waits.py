@@ -78,6 +78,13 @@ def test_a_dynamic_rnn_counts_its_steps_on_the_host():
     assert len(reads := reads_in(step)) == 1, reads
 
 
+def test_eager_shapes_and_ranges_need_no_read(use_dialect):
+    use_dialect("2.6")
+    with dygraph.guard(PLACE):
+        x = paddle.ones([3, 20])
+        assert reads_in(lambda: x.reshape([paddle.shape(x)[0], -1]) + paddle.arange(20, dtype="float32")) == []
+
+
 @pytest.mark.parametrize("scaled", [False, True])
 def test_an_eager_step_reads_only_the_overflow_flag(scaled, use_dialect):
     use_dialect("2.6")
