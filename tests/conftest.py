@@ -1,5 +1,7 @@
 """Every test starts with empty Programs, names and Scope, and with `import paddle` leading here."""
 
+import importlib
+
 import pytest
 import torch
 
@@ -27,5 +29,6 @@ def fresh_state(monkeypatch):
     monkeypatch.setattr(seeding, "default_generator", seeding.Generator())
     torch.manual_seed(0)
     departures.met.clear()
+    vars(importlib.import_module("paddle")).pop("complex", None)  # A package in 1.8, and a function in later dialects.
     with mode.guard(False, shared=True), program_guard(Program(), Program()), unique_name.guard(), scope_guard(Scope()):
         yield
