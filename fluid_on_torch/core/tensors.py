@@ -42,8 +42,8 @@ class LoDTensor:
         self.offsets: LoD = ()
         self.shared = False
         self._dims: Sequence[int] = (0,)
-        if recursive_sequence_lengths:
-            self.set_recursive_sequence_lengths(recursive_sequence_lengths)
+        if lengths := list(recursive_sequence_lengths):
+            self.set_recursive_sequence_lengths(lengths)
 
     @staticmethod
     def of(data: Tensor | None, lod: LoD = ()) -> LoDTensor:

@@ -207,3 +207,9 @@ def test_what_we_lack_stops_a_run_only_when_it_is_called(project, capsys):
     assert reaches("b.py") == [("TrainerDesc", "sure"), ("load_op_library", "sure"), ("TrainerDesc", "maybe")]
     assert main(["check", "a.py"]) == 0
     assert capsys.readouterr().out.endswith("None is sure to stop the run.\n")
+
+
+@pytest.mark.parametrize("line", ["sys.path[0] = '..'", "sys.path.append(top)", "sys.path.insert(0, '..')"])
+def test_a_module_on_a_changed_path_is_not_missing(project, line):
+    project({"demo/prune/a.py": f"{IMPORTS}{line}\nimport nets", "demo/nets.py": IMPORTS + "fluid.warp"})
+    assert reaches("demo/prune/a.py") == [("warp", "sure")]

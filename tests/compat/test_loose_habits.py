@@ -83,3 +83,10 @@ def test_colour_jitter_draws_as_paddle_does():
     random.seed(0)
     jitter = paddle.incubate.hapi.vision.transforms.ColorJitter(0.4, 0.4, 0.4, 0.4)
     assert jitter(np.array([[[10, 200, 90], [250, 30, 60]]], "uint8")).tolist() == [[[0, 245, 46], [255, 24, 116]]]
+
+
+def test_a_bad_reader_matters_only_when_it_is_read():
+    loader = fluid.io.DataLoader.from_generator(fluid.data("x", [None, 2]), capacity=2)
+    loader.set_sample_list_generator(None, fluid.CPUPlace())
+    with pytest.raises(fluid.core.EnforceNotMet, match="a reader must be a function"):
+        list(loader)

@@ -166,6 +166,8 @@ def _added(written: str, followed: str) -> int:
 def _added_to_path(path: Path, usage: Usage) -> Iterator[Path]:
     """The folders that a file probably adds to `sys.path`, going by the strings and `dirname` calls that it uses."""
     for use in usage.uses:
+        if use.name in ("sys.path", "sys.path.extend"):  # It is assigned to, in part or whole.
+            yield from path.parents[1:3]
         if use.name in ("sys.path.append", "sys.path.insert") and use.call and use.call.args:
             nodes = list(ast.walk(use.call.args[-1]))
             texts = [node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]

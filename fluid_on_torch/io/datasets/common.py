@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import IO, Any
 
+from fluid_on_torch.core.imports import random_untouched
 from fluid_on_torch.io.readers.decorators import Reader
 
 __all__ = ["DATA_HOME", "cluster_files_reader", "download", "md5file", "split"]
@@ -83,8 +84,9 @@ def fetch_unless_present(url: str, path: str, md5sum: str | None) -> str:
 def _fetch(url: str, path: str, md5sum: str | None) -> None:
     import urllib.request
 
-    from rich import progress
-    from rich.console import Console
+    with random_untouched():
+        from rich import progress
+        from rich.console import Console
 
     must_mkdirs(os.path.dirname(path))
     partial = f"{path}.{uuid.uuid4().hex[:8]}.part"

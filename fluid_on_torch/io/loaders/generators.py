@@ -14,9 +14,9 @@ from fluid_on_torch.core.readers.blocking_queue import BlockingQueue
 from fluid_on_torch.core.readers.channel import Batch, Channel
 from fluid_on_torch.core.readers.collate import as_tensors, pack_samples
 from fluid_on_torch.core.tensors import LoDTensor
-from fluid_on_torch.framework import in_dygraph_mode, mode
+from fluid_on_torch.framework import Variable, in_dygraph_mode, mode
 from fluid_on_torch.io.loaders.base import DataLoaderBase, as_eager, as_feeds, as_lists, as_places, next_step
-from fluid_on_torch.io.readers.decorators import Reader, batch, check_readers, map_readers
+from fluid_on_torch.io.readers.decorators import Reader, batch, map_readers
 from fluid_on_torch.io.readers.workers import Worker
 from fluid_on_torch.layers.io.readers import fields_of, read_into
 
@@ -51,20 +51,17 @@ class _GeneratorFed(DataLoaderBase):
         self: _Loader, reader: Reader, batch_size: int, drop_last: bool = True, places: Any = None
     ) -> _Loader:
         """Read single samples, each with one value for each variable, and batch them."""
-        check_readers("set_sample_generator", reader)
         if batch_size <= 0:
             raise AssertionError(f"set_sample_generator: batch_size must be at least 1, got {batch_size}")
         return self.set_sample_list_generator(batch(self._trimmed(reader), batch_size, drop_last), places)
 
     def set_sample_list_generator(self: _Loader, reader: Reader, places: Any = None) -> _Loader:
         """Read lists of samples, as `paddle.batch` gives them."""
-        check_readers("set_sample_list_generator", reader)
         self._set_source(map_readers(self._collator(), reader), places)
         return self
 
     def set_batch_generator(self: _Loader, reader: Reader, places: Any = None) -> _Loader:
         """Read batches, each with one array or LoDTensor for each variable."""
-        check_readers("set_batch_generator", reader)
         self._set_source(map_readers(as_tensors, reader), places)
         return self
 
@@ -95,6 +92,7 @@ class GeneratorLoader(_GeneratorFed):
         drop_last: bool = True,
     ) -> None:
         super().__init__(capacity)
+        feed_list = [feed_list] if isinstance(feed_list, Variable) else feed_list
         if not feed_list:
             raise ValueError("a loader for a static graph needs feed_list, the variables that it fills")
         self._feed_list, self._fields = feed_list, fields_of(feed_list)

@@ -181,6 +181,7 @@ ROWS = {
         "compat.modules.undocumented: delete_ops, find_op_by_input_arg, find_op_by_output_arg",
         "framework.ir.listing: block_to_code, op_to_code, program_to_code, variable_to_code",
     ],
+    "paddle.fluid.transpiler.details.vars_distributed": ["incubate.transpiler.vars_distributed"],
     "paddle.fluid.transpiler.distribute_transpiler": ["incubate.transpiler"],
     "paddle.fluid.transpiler.memory_optimization_transpiler": ["runtime.hints: memory_optimize, release_memory"],
     "paddle.fluid.transpiler.ps_dispatcher": ["incubate.transpiler: HashName, PSDispatcher, RoundRobin"],
