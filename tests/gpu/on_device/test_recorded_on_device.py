@@ -2,11 +2,13 @@
 
 import functools
 from fnmatch import fnmatch
+from unittest import mock
 
 import casebook
 import numpy as np
 import pytest
 
+from fluid_on_torch.core import seeding
 from fluid_on_torch.core.places import CPUPlace, CUDAPlace, cpu_places
 from fluid_on_torch.framework import VarBase, default_main_program, mode
 from fluid_on_torch.ops.schema import registry
@@ -16,7 +18,6 @@ read_recording = functools.cache(casebook.read_recording)
 ONLY_ON_A_CPU = {
     "gated:lstm*-eight_cells": "a fault of Paddle's CPU kernel, which its GPU kernel lacks",
     "optimizers:coalesces": "a GPU's buffers have another alignment",
-    "streams:*": "Paddle 2's random stream is replayed on the CPU only",
 }
 """The cases whose recording no GPU gives, each with the reason."""
 
@@ -62,10 +63,16 @@ def test_matches_paddle(family, case, monkeypatch, use_dialect):
     fluid = casebook.load_fluid(case.api)
     monkeypatch.setattr(fluid, "CPUPlace", lambda: CUDAPlace(0))
     monkeypatch.setattr(fluid, "cpu_places", lambda count=None: [CUDAPlace(0)] * len(cpu_places(count)))
+    monkeypatch.setattr(seeding, "stream", asked := mock.Mock(wraps=seeding.stream))
     monkeypatch.setattr(case, "probe_lod", False, raising=False)
     with mode.guard(False, CUDAPlace(0), shared=True):
-        for key, value in case.run(fluid).items():
-            assert_same(value, expected[key], key, case.tolerance)
+        results = case.run(fluid)
+    if seeding.default_generator.stream and any(not call.args[0] for call in asked.call_args_list):
+        # Paddle 2's stream is replayed on the CPU only, so here the draws were torch's.
+        assert all(value.shape == expected[key].shape for key, value in results.items())
+        return
+    for key, value in results.items():
+        assert_same(value, expected[key], key, case.tolerance)
     if isinstance(case, casebook.Case) and not registry.lookup(case.op).effect:
         with mode.guard(True, CUDAPlace(0)):
             for key, value in run_eagerly_from_the_host(case, fluid).items():
