@@ -9,6 +9,7 @@ from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, emit, mode
 from fluid_on_torch.framework.checks import FLOATS, INTEGERS, NUMBERS, check_type, check_variable_and_dtype
 from fluid_on_torch.framework.tensor.operands import WIDE
+from fluid_on_torch.layers.declared import declared_with_size
 from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = [
@@ -137,7 +138,8 @@ def sequence_slice(input: Value, offset: Value, length: Value, name: str | None 
     check_variable_and_dtype(offset, "offset", INTEGERS, "sequence_slice")
     check_variable_and_dtype(length, "length", INTEGERS, "sequence_slice")
     _freeze(offset, length)
-    return emit("sequence_slice", X=input, Offset=offset, Length=length, name=name)
+    sliced = emit("sequence_slice", X=input, Offset=offset, Length=length, name=name)
+    return declared_with_size(sliced, 0, input.shape[0])
 
 
 def sequence_expand(x: Value, y: Value, ref_level: int = -1, name: str | None = None) -> Value:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fluid_on_torch.core.dtypes import DTypeLike, VarType
 from fluid_on_torch.framework import Value, Variable, check_type, check_variable_and_dtype, emit, mode, unique_name
+from fluid_on_torch.layers.declared import declared_with_size
 from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.tensor.creation import assign
 
@@ -136,7 +137,8 @@ def split_lod_tensor(input: Value, mask: Value, level: int = 0) -> tuple[Value, 
     """The sequences or rows of `input` where `mask` holds, and the others."""
     _check_variables("split_lod_tensor", input=input, mask=mask)
     check_type(level, "level", int, "split_lod_tensor")
-    return emit("split_lod_tensor", outputs=("OutTrue", "OutFalse"), X=input, Mask=mask, level=level)
+    halves = emit("split_lod_tensor", outputs=("OutTrue", "OutFalse"), X=input, Mask=mask, level=level)
+    return tuple(declared_with_size(half, 0, (*input.shape, -1)[0]) for half in halves)
 
 
 def merge_lod_tensor(in_true: Value, in_false: Value, x: Value, mask: Value, level: int = 0) -> Value:
@@ -144,4 +146,5 @@ def merge_lod_tensor(in_true: Value, in_false: Value, x: Value, mask: Value, lev
     _check_variables("merge_lod_tensor", in_true=in_true, in_false=in_false, x=x, mask=mask)
     helper = LayerHelper("merge_lod_tensor")
     merged = {"Out": helper.create_variable_for_type_inference(in_true.dtype)}
-    return helper.emit("merge_lod_tensor", X=x, Mask=mask, InTrue=in_true, InFalse=in_false, level=level, into=merged)
+    out = helper.emit("merge_lod_tensor", X=x, Mask=mask, InTrue=in_true, InFalse=in_false, level=level, into=merged)
+    return declared_with_size(out, 0, (*in_true.shape, -1)[0])

@@ -9,6 +9,7 @@ from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, emit, mode, unique_name
 from fluid_on_torch.framework.checks import FLOATS
 from fluid_on_torch.framework.tensor.operands import unless_ignored
+from fluid_on_torch.layers.declared import declared_with_dtype
 from fluid_on_torch.layers.detection.arguments import check_tensors, check_types
 from fluid_on_torch.layers.detection.boxes import box_coder
 from fluid_on_torch.layers.nn.activation import softmax
@@ -186,6 +187,8 @@ def detection_output(
         keep_top_k=keep_top_k,
         score_threshold=score_threshold,
     )
+    if return_index:
+        declared_with_dtype(found[1], "int64")
     return declared_as_in_paddle(found, boxes)
 
 
@@ -215,7 +218,7 @@ def retinanet_detection_output(
         check_types(layer, list, **{argument: levels})
         check_tensors(layer, FLOATS, **{f"{argument}[{index}]": level for index, level in enumerate(levels)})
     check_tensors(layer, FLOATS, im_info=im_info)
-    return emit(
+    found = emit(
         layer,
         stop_gradient=True,
         BBoxes=bboxes,
@@ -228,6 +231,7 @@ def retinanet_detection_output(
         nms_threshold=nms_threshold,
         nms_eta=unless_ignored(layer, "nms_eta", nms_eta, 1.0),
     )
+    return declared_as_in_paddle(found, bboxes[0])
 
 
 def detection_map(

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from fluid_on_torch.framework import Value, emit
 from fluid_on_torch.framework.checks import FLOATS
+from fluid_on_torch.layers.declared import declared_with_dtype, declared_with_size
 from fluid_on_torch.layers.detection.arguments import check_tensors
 from fluid_on_torch.layers.detection.prior_box import VARIANCE
 from fluid_on_torch.layers.tensor.manipulation import reshape
@@ -243,7 +244,7 @@ def generate_mask_labels(
         is_crowd: Marks the objects that are crowds, which are never matched.
         rois: Regions [r, 4] as (x1, y1, x2, y2) in the image's pixels, with a LoD by image.
     """
-    return emit(
+    mask_rois, *integers = emit(
         "generate_mask_labels",
         outputs=("MaskRois", "RoiHasMaskInt32", "MaskInt32"),
         stop_gradient=True,
@@ -256,6 +257,7 @@ def generate_mask_labels(
         num_classes=num_classes,
         resolution=resolution,
     )
+    return mask_rois, *(declared_with_dtype(result, gt_classes.dtype) for result in integers)
 
 
 def distribute_fpn_proposals(
@@ -289,7 +291,7 @@ def collect_fpn_proposals(
 ) -> Value:
     """The `post_nms_top_n` best regions of all levels and of the whole batch."""
     levels = max_level - min_level + 1
-    return emit(
+    rois = emit(
         "collect_fpn_proposals",
         name=name,
         stop_gradient=True,
@@ -297,3 +299,4 @@ def collect_fpn_proposals(
         MultiLevelScores=list(multi_scores[:levels]),
         post_nms_topN=post_nms_top_n,
     )
+    return declared_with_size(rois, 0, post_nms_top_n)

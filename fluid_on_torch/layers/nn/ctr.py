@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fluid_on_torch.framework import Value, emit
 from fluid_on_torch.framework.checks import FLOATS_32_64, INTEGERS, check_type, check_variable_and_dtype
+from fluid_on_torch.layers.declared import declared_with_dtype
 
 __all__ = ["filter_by_instag", "hash", "similarity_focus"]
 
@@ -35,7 +36,7 @@ def filter_by_instag(
         is_lod=is_lod,
         out_val_if_empty=out_val_if_empty,
     )
-    return list(filtered)
+    return [filtered[0], declared_with_dtype(filtered[1], "float64")]
 
 
 def similarity_focus(input: Value, axis: int, indexes: list[int], name: str | None = None) -> Value:

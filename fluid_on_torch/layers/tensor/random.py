@@ -13,6 +13,7 @@ from fluid_on_torch.framework import Value, check_dtype, check_type, convert_dty
 from fluid_on_torch.framework.checks import FLOATS, INTEGERS, require
 from fluid_on_torch.framework.ir.labels import device_guard
 from fluid_on_torch.framework.tensor.operands import called, check_tensor, shape_operands, zero_dim
+from fluid_on_torch.layers.declared import declared_with_dtype
 from fluid_on_torch.layers.layer_helper import LayerHelper
 
 __all__ = [
@@ -213,7 +214,7 @@ def sampling_id(x: Value, min: float = 0.0, max: float = 1.0, seed: int = 0, dty
     Args:
         seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
     """
-    return emit("sampling_id", X=x, min=float(min), max=float(max), seed=seed)
+    return declared_with_dtype(emit("sampling_id", X=x, min=float(min), max=float(max), seed=seed), dtype)
 
 
 def random_crop(x: Value, shape: list[int], seed: int | Value | None = None) -> Value:

@@ -10,6 +10,7 @@ from fluid_on_torch.framework import Value, check_type, check_variable_and_dtype
 from fluid_on_torch.framework.checks import INTEGERS
 from fluid_on_torch.framework.tensor.fluid_functions import nonzero, where
 from fluid_on_torch.framework.tensor.operands import WIDE, check_tensor, integer_operand
+from fluid_on_torch.layers.declared import declared_with_size
 
 __all__ = [
     "argmax",
@@ -65,7 +66,8 @@ def topk(input: Value, k: int | Value, name: str | None = None) -> tuple[Value, 
         [[4.0, 3.0], [1, 2]]
     """
     count = integer_operand(k, "k", "K")
-    return emit("top_k", name=name, outputs=("Out", "Indices"), stop_gradient=True, X=input, **count)
+    found = emit("top_k", name=name, outputs=("Out", "Indices"), stop_gradient=True, X=input, **count)
+    return tuple(declared_with_size(part, -1, 1) for part in found) if "K" in count else found
 
 
 def _check_unique(x: Value, dtype: DTypeLike, layer: str) -> None:

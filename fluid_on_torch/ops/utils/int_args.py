@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from torch import Tensor
@@ -19,7 +20,7 @@ def given_integers(attribute: Sequence[int], whole: Tensor | None, items: list[T
 def declared_integers(attribute: Sequence[int], whole: Meta | None, items: list[Meta] | None = None) -> Shape:
     """What is known of `given_integers` before the op runs, with -1 for the rest."""
     if whole is not None:
-        return (-1,) * abs(whole.shape[0] if whole.shape else 1)
+        return (-1,) * abs(math.prod(whole.shape))
     return (-1,) * len(items) if items and len(items) != len(attribute) else tuple(attribute)
 
 
