@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, heap
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, torch_dtype
 from fluid_on_torch.core.tensors import LoDTensor
 from fluid_on_torch.core.values import map_tensors
@@ -139,6 +139,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
 
     In 1.8 it shares a CPU array's memory unless `zero_copy` is False. In a Program it is a constant.
     """
+    heap.check()
     if isinstance(value, (list, tuple, int, float, np.generic)):
         value = np.array(value, ndmin=0 if dialect.current().zero_dim_scalars else 1)
     if isinstance(value, np.ndarray) and dtype is not None:

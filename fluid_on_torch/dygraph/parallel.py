@@ -98,8 +98,8 @@ class DataParallel(Layer):
         self._ring_id = 0 if group is None else group.id
         if self._strategy.nranks > 1:
             _join(self._strategy)
-            values = [value._data.data for value in layers.state_dict().values()]
-            for own, first in zip(values, process_group.ring(self._ring_id).broadcast_all(values)):
+            weights = {name: value._data.data for name, value in layers.state_dict().items()}
+            for own, first in zip(weights.values(), process_group.ring(self._ring_id).first_ranks_weights(weights)):
                 own.copy_(first)
             if not self._by_hand:
                 autograd.watchers[id(self)] = self

@@ -5,6 +5,7 @@ One such process starts for every input file, so this module imports neither tor
 
 from __future__ import annotations
 
+import io
 import itertools
 import numbers
 import sys
@@ -15,6 +16,12 @@ __all__ = ["MultiSlotDataGenerator", "MultiSlotStringDataGenerator"]
 
 Sample = Sequence[tuple[str, Sequence[Any]]]
 _PLAIN_NUMBERS = frozenset({int, float})
+
+
+def _lines(stream: Iterable[str]) -> Iterator[str]:
+    """Standard input ends lines only at LF, so a file with CR line ends arrives as one last line."""
+    for line in stream:
+        yield from [line] if line.endswith("\n") else io.StringIO(line, newline=None)
 
 
 class DataGenerator:
@@ -42,7 +49,7 @@ class DataGenerator:
 
     def run_from_stdin(self) -> None:
         """Write the samples of every line of standard input to standard output."""
-        self._write(sys.stdin)
+        self._write(_lines(sys.stdin))
 
     def run_from_memory(self) -> None:
         """Write the samples of `generate_sample(None)` to standard output."""

@@ -9,11 +9,13 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fluid_on_torch.core import lifeline
 from fluid_on_torch.core.comm.env import address, free_ports, listed
 from fluid_on_torch.core.errors import require_posix
 
@@ -152,15 +154,14 @@ def run(members: Sequence[Member], command: Sequence[str], log_dir: str | None, 
     with contextlib.ExitStack() as stack:
         for ending in (signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, ending, signal.signal(ending, lambda number, _: sys.exit(128 + number)))
+        ties = stack.enter_context(contextlib.ExitStack())  # They outlast `_stop`.
         stack.callback(_stop, processes)
         for member, log in zip(members, logs):
             if log:
                 log.parent.mkdir(parents=True, exist_ok=True)
             output = stack.enter_context(log.open("wb")) if log else None
             environment = threads | os.environ | member.environment
-            processes.append(
-                subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
-            )
+            processes.append(ties.enter_context(lifeline.tied(command, env=environment, stdout=output, stderr=output)))
         echo = shown and stack.enter_context(shown.open(errors="replace"))
         while True:
             statuses = [process.poll() for process in processes]
@@ -210,7 +211,16 @@ def main_with_servers() -> int:
     return _launch("launch_ps")
 
 
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_GRACE)
+        os._exit(1)
+
+
 def _enter(environment: dict[str, str], function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)
     function(*arguments)
 

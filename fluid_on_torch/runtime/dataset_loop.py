@@ -16,7 +16,7 @@ from fluid_on_torch.core.scope import Scope, global_scope
 from fluid_on_torch.core.tensors import LoDTensor, holder_of
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Program, default_main_program
-from fluid_on_torch.runtime import feeding
+from fluid_on_torch.runtime import feeding, stepping
 from fluid_on_torch.runtime.lowering import lowering
 from fluid_on_torch.runtime.lowering.codegen import run_module
 
@@ -50,7 +50,8 @@ def _step(
         ("dataset", fed, fetched, device),
         lambda observed: lowering.lower(block, fed, fetched, device, observed=observed),
     )
-    return run_module(compiled, scope, [Ragged(feed[name].data, feed[name].offsets) for name in fed])
+    with stepping.step(program, scope):
+        return run_module(compiled, scope, [Ragged(feed[name].data, feed[name].offsets) for name in fed])
 
 
 def run_dataset(

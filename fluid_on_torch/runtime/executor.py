@@ -17,7 +17,7 @@ from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator, Program, default_main_program, default_startup_program
 from fluid_on_torch.framework.ir import prune
 from fluid_on_torch.framework.ir.variable import TENSOR_KINDS
-from fluid_on_torch.runtime import feeding
+from fluid_on_torch.runtime import feeding, stepping
 from fluid_on_torch.runtime.dataset_loop import run_dataset
 from fluid_on_torch.runtime.lowering import lowering
 from fluid_on_torch.runtime.lowering.codegen import Compiled, run_module
@@ -122,19 +122,33 @@ class Executor:
                 warnings.warn("the default main program is empty; pass the Program to run", stacklevel=2)
         scope = global_scope() if scope is None else scope
         fetched, updates = feeding.split_fetch_list(fetch_list)
-        use_prune = use_prune or bool(updates)
-        _write_rates(getattr(program, "_program", program), scope)
+        source, updates_kept = getattr(program, "_program", program), updates if use_prune or updates else None
+        with stepping.step(source, scope):
+            _write_rates(source, scope)
+            return self._run_step(program, scope, feed, fetched, return_numpy, return_merged, updates_kept)
+
+    def _run_step(
+        self,
+        program: Any,
+        scope: Scope,
+        feed: Any,
+        fetched: tuple[str, ...],
+        return_numpy: bool,
+        return_merged: bool,
+        updates: Sequence[Operator] | None,
+    ) -> list[Any]:
+        """With `updates`, the Program is pruned to them and the fetches."""
         if not isinstance(program, Program):
             if not hasattr(program, "_run"):
                 raise TypeError(f"Executor.run takes a Program or a CompiledProgram, got {type(program).__name__}")
-            return program._run(self, scope, feed, fetched, return_numpy, return_merged, updates if use_prune else None)
+            return program._run(self, scope, feed, fetched, return_numpy, return_merged, updates)
         if isinstance(feed, (list, tuple)):
             if len(feed) != 1:
                 raise ValueError(f"a plain Program runs on one place, so it takes one feed dict, got {len(feed)}")
             feed = feed[0]
         if feed is not None and not isinstance(feed, dict):
             raise TypeError(f"feed must be a dict of values by variable name, got {type(feed).__name__}")
-        if use_prune:
+        if updates is not None:
             program = pruned(program, list(feed or ()), fetched, updates)
         return feeding.deliver(execute(program, feed or {}, fetched, scope, self._device), fetched, return_numpy)
 

@@ -109,7 +109,10 @@ class Compressor:
         self.context.from_file(folder / "context")
         self.context.epoch_id += 1
         if (folder / PROGRESS_FILE).exists():
-            progress = json.loads((folder / PROGRESS_FILE).read_bytes())
+            try:
+                progress = dict(json.loads((folder / PROGRESS_FILE).read_bytes()))
+            except (ValueError, TypeError, RecursionError) as error:
+                raise ValueError(f"{folder / PROGRESS_FILE} is damaged: {error}") from None
             if progress.get("version") != PROGRESS_VERSION:
                 raise ValueError(f"{folder / PROGRESS_FILE} has the unknown version {progress.get('version')}")
             theirs, ours = (

@@ -12,6 +12,7 @@ from fluid_on_torch.contrib.slim.quantization.strategy import QuantizationStrate
 
 CLASSES = {name: getattr(module, name) for module in (distillation, pruning, search) for name in module.__all__}
 CLASSES["QuantizationStrategy"] = QuantizationStrategy
+MAX_BYTES = 1 << 22
 _SECTIONS = ("pruners", "quantizers", "distillers", "controllers", "strategies")
 _SETTINGS = ("epoch", "init_model", "checkpoint_path", "eval_epoch", "strategies")
 
@@ -34,10 +35,16 @@ class ConfigFactory:
 
         if path.resolve() in includers:
             raise ValueError(f"{path} includes itself")
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a configuration")
         try:
-            document = yaml.safe_load(path.read_text(encoding="utf-8"))
-        except yaml.YAMLError as error:
+            document = yaml.safe_load(path.read_bytes())
+        except yaml.reader.ReaderError as error:
+            raise ValueError(f"{path} is not text in UTF-8, so save it as that: {error}") from None
+        except (yaml.YAMLError, ValueError) as error:
             raise ValueError(f"{path} is not plain YAML: {error}") from None
+        except RecursionError:
+            raise ValueError(f"{path} is nested too deeply") from None
         if not isinstance(document, dict):
             raise ValueError(f"{path} must hold a mapping of sections, got {type(document).__name__}")
         _warn_of_strays(str(path), document, ("version", "include", "compressor", *_SECTIONS))

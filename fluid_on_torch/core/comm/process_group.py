@@ -7,7 +7,7 @@ import contextlib
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -15,9 +15,10 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-from fluid_on_torch.core.comm import env, rendezvous, serialization
+from fluid_on_torch.core.comm import agreement, env, rendezvous, serialization
 from fluid_on_torch.core.comm.env import Job, PeerError
-from fluid_on_torch.core.values import SparseRows
+from fluid_on_torch.core.comm.waiting import at_most
+from fluid_on_torch.core.values import SparseRows, describe
 from fluid_on_torch.core.values import map_tensors as each_tensor
 
 BUCKET_BYTES = 32 << 20
@@ -79,12 +80,15 @@ class Group:
     # Finding out who is to blame
 
     def _absent(self, event: str, seconds: float) -> str:
-        keys = [f"{event}/{rank}" for rank in range(self.size)]
-        self.store.set(keys[self.rank], "")
-        if rendezvous.until(lambda: self.store.check(keys) or self.store.check([f"{event}/absent"]), seconds):
-            return self.store.get(f"{event}/absent").decode() if self.store.check([f"{event}/absent"]) else ""
-        absent = ", ".join(name for name, key in zip(self.names, keys) if not self.store.check([key]))
-        self.store.set(f"{event}/absent", absent)
+        def ask(method: str, *arguments: Any) -> Any:
+            return at_most(max(seconds, rendezvous.MARGIN), getattr(self.store, method), *arguments)
+
+        keys, verdict = [f"{event}/{rank}" for rank in range(self.size)], f"{event}/absent"
+        ask("set", keys[self.rank], "")
+        if rendezvous.until(lambda: ask("check", keys) or ask("check", [verdict]), seconds):
+            return ask("get", verdict).decode() if ask("check", [verdict]) else ""
+        absent = ", ".join(name for name, key in zip(self.names, keys) if not ask("check", [key]))
+        ask("set", verdict, absent)
         return absent
 
     def _linger(self) -> None:
@@ -98,7 +102,7 @@ class Group:
             yield
         except RuntimeError as error:
             try:
-                self.store.set("alarm", "")
+                at_most(rendezvous.MARGIN, self.store.set, "alarm", "")
                 absent = self._absent("present", _ROLL_CALL)
                 self._linger()
             except RuntimeError:
@@ -109,7 +113,7 @@ class Group:
 
     def _is_alarmed(self) -> bool:
         with contextlib.suppress(RuntimeError):  # The first rank may have finished, and its store with it.
-            return bool(self.store.check(["alarm"]))
+            return bool(at_most(rendezvous.MARGIN, self.store.check, ["alarm"]))
         return False
 
     def _backend(self, tensor: Tensor) -> Any:
@@ -199,7 +203,13 @@ class Group:
             raise ValueError(f"the peer must be another rank in [0, {self.size}), got {peer}")
         backend = self._backend(tensor)
         try:
-            (backend.send if sending else backend.recv)([tensor], peer, 0).wait()
+            self._busy = True
+            work = (backend.send if sending else backend.recv)([tensor], peer, 0)
+            if tensor.is_cuda:  # That only orders this thread's stream.
+                work.wait()
+            else:
+                at_most(None, work.wait)
+            self._busy = False
         except RuntimeError as error:
             raise PeerError(f"{self.names[peer]} has died, or did not answer {env.waited()}") from error
 
@@ -231,6 +241,14 @@ class Group:
     def broadcast_all(self, tensors: Sequence[Tensor], root: int = 0) -> list[Tensor]:
         """The root's tensors, in buckets."""
         return self._in_buckets(tensors, BUCKET_BYTES, lambda flat: self._broadcast_in_place(flat, root))
+
+    def first_ranks_weights(self, weights: Mapping[str, Tensor]) -> list[Tensor]:
+        """Rank 0's values of `weights`, in their order. Every rank raises unless all have those names and shapes."""
+        first, *others = self.gather_items({name: describe(value) for name, value in weights.items()})
+        for rank, other in enumerate(others, 1):
+            agreement.require_same(first, other, self.names[0], self.names[rank])
+        values = dict(zip(first, self.broadcast_all([weights[name] for name in first])))
+        return [values[name] for name in weights]
 
 
 _connected: weakref.WeakSet[Group] = weakref.WeakSet()

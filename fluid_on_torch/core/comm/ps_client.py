@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -19,18 +19,21 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-from fluid_on_torch.core.comm import env, rendezvous, serialization
+from fluid_on_torch.core.comm import agreement, env, rendezvous, serialization
 from fluid_on_torch.core.comm.env import PeerError
+from fluid_on_torch.core.comm.waiting import at_most
 from fluid_on_torch.core.errors import InvalidArgumentError
 
 SERVER, TRAINER = 0, 1
 CALLS = "calls"
 """The key under which a server's store counts the links that were asked for."""
 _FIRST_FRAME = 1 << 18
-_MARGIN = 5.0  # A server that has waited in vain for another trainer must have time to say which.
 
 Request = tuple[Any, ...]
 """The name of what a server is to do, and its arguments."""
+
+expected: dict[str, agreement.Parameters] = {}
+"""By endpoint, the parameters of the model that this process takes a server to train."""
 
 
 class Link:
@@ -68,33 +71,54 @@ class Client:
         """Values that were asked for ahead of the op that takes them, by endpoint and name."""
         self._posted: dict[str, list[Request]] = defaultdict(list)
         self._lost: set[str] = set()
-        self._lock = threading.RLock()
+        self._greeted: set[str] = set()
+        self._asking, self._lock = threading.RLock(), threading.Lock()
+        self._is_interrupted = False
 
     def post(self, endpoint: str, *request: Any) -> None:
         self._posted[endpoint].append(request)
 
-    def _link(self, endpoint: str) -> Link:
+    def _link(self, endpoint: str) -> None:
         if endpoint not in self.links:
             store, own_address = rendezvous.reach(endpoint, f"the parameter server {endpoint}")
-            self.links[endpoint] = Link(store, store.add(CALLS, 1), TRAINER, own_address)
-        return self.links[endpoint]
+            self.links[endpoint] = Link(store, at_most(env.timeout(), store.add, CALLS, 1), TRAINER, own_address)
+
+    def _exchange(self, batches: Mapping[str, list[Request]]) -> dict[str, Any]:
+        replies = {}
+        with self._lock:  # An exchange that Ctrl-C has left behind ends before the next begins.
+            for receiving, endpoint in ((phase, endpoint) for phase in (False, True) for endpoint in batches):
+                with self._naming(endpoint, batches):
+                    if receiving:
+                        replies[endpoint] = self.links[endpoint].receive(env.timeout() + rendezvous.MARGIN)
+                    else:
+                        self.links[endpoint].send(serialization.pack((self.trainer, batches[endpoint])))
+            self._is_interrupted = False
+        return replies
+
+    @contextlib.contextmanager
+    def _naming(self, endpoint: str, involved: Iterable[str]) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            self._lost.update(involved)
+            raise PeerError(f"the parameter server {endpoint} has died, or did not answer {env.waited()}") from error
 
     def ask(self, requests: Mapping[str, Sequence[Request]]) -> dict[str, list[Any]]:
         """Send the posted requests and these, by endpoint, and return the answers to these. Servers work at once."""
-        with self._lock:
+        with self._asking:
             posted, self._posted = self._posted, defaultdict(list)
-            endpoints, replies = sorted({*posted, *requests}), {}
-            for receiving, endpoint in ((phase, endpoint) for phase in (False, True) for endpoint in endpoints):
-                try:
-                    if receiving:
-                        replies[endpoint] = self.links[endpoint].receive(env.timeout() + _MARGIN)
-                    else:
-                        batch = [*posted[endpoint], *requests.get(endpoint, ())]
-                        self._link(endpoint).send(serialization.pack((self.trainer, batch)))
-                except RuntimeError as error:
-                    self._lost.update(endpoints)
-                    message = f"the parameter server {endpoint} has died, or did not answer {env.waited()}"
-                    raise PeerError(message) from error
+            endpoints = sorted({*posted, *requests})
+            for endpoint in (endpoint for endpoint in endpoints if endpoint not in self._greeted):
+                with self._naming(endpoint, endpoints):
+                    self._link(endpoint)
+                posted[endpoint].insert(0, ("greet", expected.get(endpoint)))
+            batches = {endpoint: [*posted[endpoint], *requests.get(endpoint, ())] for endpoint in endpoints}
+            try:
+                replies = at_most(None, self._exchange, batches) if batches else {}
+            except (KeyboardInterrupt, SystemExit):
+                self._is_interrupted = self._lock.locked()
+                raise
+        self._greeted.update(endpoint for endpoint, (status, _) in replies.items() if status == "done")
         for endpoint, (status, content) in replies.items():
             if status != "done":
                 kind = PeerError if status == "peer" else InvalidArgumentError
@@ -102,8 +126,9 @@ class Client:
         return {endpoint: replies[endpoint][1][len(posted[endpoint]) :] for endpoint in requests}
 
     def finish(self) -> None:
-        """Tell the servers that this trainer is done."""
-        self.ask({endpoint: [("finish",)] for endpoint in self.links if endpoint not in self._lost})
+        """Tell the servers that this trainer is done. After Ctrl-C it doesn't wait, and they find it gone."""
+        if not self._is_interrupted:
+            self.ask({endpoint: [("finish",)] for endpoint in self._greeted - self._lost})
 
 
 _clients: dict[int, Client] = {}

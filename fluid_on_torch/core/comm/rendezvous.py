@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import socket
 import time
 from collections.abc import Callable
@@ -11,8 +12,11 @@ from typing import Any
 import torch.distributed as distributed
 
 from fluid_on_torch.core.comm.env import PeerError, address, timeout, waited
+from fluid_on_torch.core.comm.waiting import at_most
 
 POLL = 0.02
+MARGIN = 5.0
+"""Added to a time-out, so that whoever knows more about the cause has time to say it."""
 _hosted: dict[str, Any] = {}
 
 
@@ -61,9 +65,14 @@ def reach(endpoint: str, who: str) -> tuple[Any, str]:
             return False
         return bool(own)
 
+    deadline = time.monotonic() + timeout()
     if not until(answers, timeout()):
         raise PeerError(f"{who} did not start listening {waited()}")
-    return distributed.TCPStore(*target, None, False, timedelta(seconds=timeout()), wait_for_workers=False), own[0]
+    store = functools.partial(distributed.TCPStore, *target, None, False, timedelta(seconds=timeout()))
+    try:
+        return at_most(max(deadline - time.monotonic(), MARGIN), lambda: store(wait_for_workers=False)), own[0]
+    except RuntimeError as error:
+        raise PeerError(f"{who} did not answer {waited()}: another program may hold that port") from error
 
 
 def connect(store: Any, rank: int, size: int, own_address: str) -> Any:
@@ -72,4 +81,4 @@ def connect(store: Any, rank: int, size: int, own_address: str) -> Any:
     options = gloo._Options()
     options._devices, options._threads = [gloo.create_device(hostname=own_address)], 1
     options._timeout = timedelta(seconds=timeout())
-    return gloo(store, rank, size, options)
+    return at_most(timeout() + MARGIN, gloo, store, rank, size, options)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import sys
 import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fluid_on_torch.core.errors import EnforceNotMet
@@ -18,6 +19,8 @@ END: Any = object()
 """What `BlockingQueue.pop` returns once the queue is closed and empty."""
 
 _PATIENCE_SECONDS = 30.0
+_PATIENCE_ON_LEAVING_SECONDS = 3.0
+_PATIENCE_AT_CTRL_C_SECONDS = 0.5
 _PATIENCE_AT_EXIT_SECONDS = 2.0
 _POLL_SECONDS = 0.5
 
@@ -124,12 +127,29 @@ class Producer(threading.Thread):
 
     def stop(self) -> None:
         """End the thread, so that its reader can run again. One that is stuck in the user's code is left behind."""
-        self.cancel()
-        if self is threading.current_thread() or _exiting:
-            return
-        self.join(_PATIENCE_SECONDS)
-        if self.is_alive():
-            warnings.warn(f"a reader has not returned for {_PATIENCE_SECONDS:.0f} s; going on without it", stacklevel=2)
+        stop_all([self])
+
+
+def _patience() -> float:
+    """How long to wait for a thread, by what is unwinding this one. Ctrl-C in a loop's body closes its generator."""
+    error = leaving = sys.exc_info()[1]
+    while error is not None:
+        if isinstance(error, (KeyboardInterrupt, SystemExit)):
+            return _PATIENCE_AT_CTRL_C_SECONDS
+        error = error.__context__
+    return _PATIENCE_ON_LEAVING_SECONDS if isinstance(leaving, GeneratorExit) else _PATIENCE_SECONDS
+
+
+def stop_all(producers: Sequence[Producer]) -> None:
+    """`Producer.stop` for several threads at once."""
+    for producer in producers:
+        producer.cancel()
+    others = [producer for producer in producers if producer is not threading.current_thread() and not _exiting]
+    deadline = time.monotonic() + (patience := _patience())
+    for producer in others:
+        producer.join(max(0.0, deadline - time.monotonic()))
+    if patience > _PATIENCE_AT_CTRL_C_SECONDS and any(producer.is_alive() for producer in others):
+        warnings.warn(f"a reader has not returned for {patience:.0f} s; going on without it", stacklevel=3)
 
 
 def check_not_cancelled() -> None:

@@ -7,6 +7,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 
+from fluid_on_torch.core import turns
 from fluid_on_torch.core.errors import EnforceNotMet
 from fluid_on_torch.core.readers.blocking_queue import END, BlockingQueue, Producer
 from fluid_on_torch.core.tensors import LoDTensor
@@ -63,5 +64,9 @@ class Channel:
         """The next batch, or None at the end of the pass."""
         if self.source is not None and self.thread is None and not self.queue.size():
             raise EnforceNotMet("the program reads from a reader that is not running: call its start() for each pass")
-        batch = self.queue.pop()
+        if self.queue.size():
+            batch = self.queue.pop()
+        else:
+            with turns.given_up():
+                batch = self.queue.pop()
         return None if batch is END else batch

@@ -16,7 +16,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, ParamSpec, TypeVar
 
@@ -58,19 +58,14 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
-def _finish_earlier_saves(folder: Path) -> None:
-    for earlier in stages.find(folder, stages.COMPLETE):
-        with contextlib.suppress(FileError):
-            stages.move_into_place(earlier, stages.pending(earlier))
-
-
-def _drop_broken_saves(folder: Path) -> None:
-    """A stage that can't be finished keeps its folder from loading, until a whole new save has taken its place."""
+def _finish_earlier_saves(folder: Path, replaced: Collection[str] = ()) -> None:
+    """One that can't be finished keeps the folder from loading, until a save has `replaced` its files."""
     for earlier in stages.find(folder, stages.COMPLETE):
         try:
-            stages.pending(earlier)
+            stages.move_into_place(earlier, stages.pending(earlier))
         except FileError:
-            stages.discard(earlier)
+            if (left := stages.staged_names(earlier)) and all(name in replaced for name in left):
+                stages.discard(earlier)
 
 
 class Stage:
@@ -134,7 +129,7 @@ class Stage:
             if complete.exists():
                 stages.move_into_place(complete, self._files(complete))
             raise
-        _drop_broken_saves(self.folder)
+        _finish_earlier_saves(self.folder, self._names)
 
 
 @contextlib.contextmanager

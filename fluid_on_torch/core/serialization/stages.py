@@ -64,7 +64,8 @@ def staged(stage: Path, name: str) -> Path:
     return target.parent / f"{stage.stem}.linked" / target.name
 
 
-def _names(stage: Path) -> list[str]:
+def staged_names(stage: Path) -> list[str]:
+    """The names that still have a file in the stage."""
     paths = (os.path.join(root, name) for root, _, names in os.walk(stage) for name in names)
     return [name for path in paths if (name := os.path.relpath(path, stage)) != _MANIFEST]
 
@@ -102,7 +103,7 @@ def _read_manifest(stage: Path) -> dict[str, tuple[str | None, str]]:
             raise ValueError("a newer fluid_on_torch wrote it")
         return {inside(name): (before, after) for name, (before, after) in stored["files"].items()}
     except FileNotFoundError:
-        if _names(stage):  # Otherwise the save has just ended.
+        if staged_names(stage):  # Otherwise the save has just ended.
             raise FileError(f"can't load {stage.parent}: the interrupted save {stage.name} lacks {_MANIFEST}") from None
         return {}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -116,7 +117,7 @@ def _pending_by_time(stage: Path) -> list[str]:
         except FileNotFoundError:
             return (stage / name).exists()
 
-    return list(filter(is_pending, _names(stage)))
+    return list(filter(is_pending, staged_names(stage)))
 
 
 def pending(stage: Path) -> dict[str, Path]:
@@ -159,14 +160,14 @@ def move_into_place(stage: Path, files: dict[str, Path]) -> None:
 
 
 def _linked_folders(stage: Path) -> set[Path]:
-    return {path.parent for name in _names(stage) if not (path := staged(stage, name)).is_relative_to(stage)}
+    return {path.parent for name in staged_names(stage) if not (path := staged(stage, name)).is_relative_to(stage)}
 
 
 def discard(stage: Path) -> None:
     """Remove a stage, with what it has beside the files that links lead to."""
     for folder in _linked_folders(stage):
         shutil.rmtree(folder, ignore_errors=True)
-    for name in _names(stage):  # The manifest goes last.
+    for name in staged_names(stage):  # The manifest goes last.
         with contextlib.suppress(OSError):
             os.unlink(stage / name)
     shutil.rmtree(stage, ignore_errors=True)
@@ -188,7 +189,7 @@ def is_abandoned(stage: Path, now: float) -> bool:
     if _has_lost_its_process(stage):
         return True
     try:
-        paths = [stage, *(staged(stage, name) for name in _names(stage))]
+        paths = [stage, *(staged(stage, name) for name in staged_names(stage))]
         return now - max(path.stat().st_mtime for path in paths if path.exists()) > STALE_AFTER
     except (OSError, ValueError):  # It has just been completed.
         return False

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core import dialect, torch_private
+from fluid_on_torch.core import dialect, heap, torch_private
 from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.core.values import SparseRows
@@ -131,6 +131,7 @@ def _seed(of: Tensor, given: VarBase | None) -> Tensor:
 def backward(losses: Sequence[VarBase], seeds: Sequence[VarBase | None], retain_graph: bool) -> None:
     """Give every tensor that the losses depend on its gradient. A seed of None means ones."""
     global _collecting
+    heap.check()
     pairs = []
     for loss, seed in zip(losses, seeds):
         root = loss._tracked if dialect.current().late_stop_gradient_cuts and loss._is_cut() else loss._value()

@@ -129,7 +129,10 @@ class Collective(Fleet):
                 return None
             raise AssertionError(f"there is no checkpoint in {path}")
         folder = found[max(found)]
-        status = TrainStatus(json.loads((folder / _STATUS).read_text())["epoch_no"])
+        try:
+            status = TrainStatus(json.loads((folder / _STATUS).read_bytes())["epoch_no"])
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise ValueError(f"{folder / _STATUS} is damaged: {error!r}") from None
         files.load_persistables(executor, str(folder), main_program or self._transpiled_program, _VALUES)
         return status
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fluid_on_torch.core.comm import env, process_group
+from fluid_on_torch.core.comm import env, process_group, ps_client
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Program, default_main_program, default_startup_program
 from fluid_on_torch.incubate.transpiler import collective, server
@@ -75,6 +75,7 @@ class DistributeTranspiler:
             raise ValueError(f"a job needs servers and a positive number of trainers, got {servers} and {trainers!r}")
         self.pserver_endpoints, self.trainer_num = servers, trainers
         self._plan = Plan(main, startup, self.config, self._mode(), servers, trainers, self._keyed_tables)
+        ps_client.expected.update(dict.fromkeys(servers, self._plan.parameters()))
         edits = TrainerEdits(self._plan, main, startup, self.trainer_id, self.config.runtime_split_send_recv)
         edits.apply()
         main._is_distributed, main._is_chief, main._endpoints = True, self.trainer_id == 0, servers

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fluid_on_torch.core import departures
 from fluid_on_torch.core.comm.env import listed
+from fluid_on_torch.core.dtypes import dtype_name
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.framework import Operator, Program, Variable
 from fluid_on_torch.incubate.transpiler.collective import state_of, updates_of
@@ -156,6 +157,16 @@ class Plan:
             pieces = list(map(Piece, [""] * len(heights), suffixes, accumulate(heights, initial=0), heights))
             endpoints = dispatcher.dispatch([piece.of(parameter, parameter) for piece in pieces])
             update.pieces = [piece._replace(endpoint=endpoint) for piece, endpoint in zip(pieces, endpoints)]
+
+    def parameters(self) -> dict[str, str]:
+        """Each trained parameter in words, for trainers and servers to compare."""
+        found = {name: f"a table of width {own['width']}" for name, own in self.keyed_tables.items()}
+        for update in self.updates:
+            parameter = update.parameter
+            found[parameter.name] = f"{dtype_name(parameter.dtype)} {list(parameter.shape)}"
+            if len(update.pieces) > 1:
+                found[parameter.name] += f" in pieces of {[piece.height for piece in update.pieces]} rows"
+        return found
 
     def pieces_at(self, endpoint: str) -> list[tuple[Update, Piece]]:
         """What one server holds."""

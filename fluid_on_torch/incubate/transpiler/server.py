@@ -79,6 +79,7 @@ def main_program(plan: Plan, endpoint: str) -> Program:
         "distributed_mode": int(plan.mode),
         "lr_decay_block_id": blocks[0].idx if plan.schedule else -1,
         "keyed_tables": json.dumps(plan.keyed_tables),
+        "parameters": json.dumps(plan.parameters()),
         "op_role": int(OpRole.RPC),
     }
     program.current_block_idx = 0

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.core import turns
 from fluid_on_torch.core.dtypes import from_numpy, to_numpy
 from fluid_on_torch.core.errors import FileError
 from fluid_on_torch.core.scope import global_scope
@@ -59,7 +60,7 @@ def save(program: Program, model_path: PathLike, protocol: int = 2) -> None:
             return np.array([], np.float32)  # An output that was made persistable to be fetched, before any run.
         return np.asarray(_as_array(variables.current_value(variable)), order="C")
 
-    with atomic.saving(folder) as stage:
+    with atomic.saving(folder) as stage, turns.of(global_scope()):
         for suffix, belongs in ((_PARAMETERS, is_parameter), (_OPTIMIZER, is_belong_to_optimizer)):
             with stage.open(stem + suffix) as file:
                 saved = chosen(filter(belongs, program.list_vars()))

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import turns
 from fluid_on_torch.core.dtypes import TORCH, VarType, dtype_name, to_numpy
 from fluid_on_torch.core.errors import FileError, InvalidArgumentError
 from fluid_on_torch.core.places import CPU
@@ -107,7 +108,8 @@ def _write_combined(file: BinaryIO, variables: Iterable[Variable]) -> None:
 
 def combined_bytes(variables: list[Variable]) -> bytes:
     """What a combined file of the `chosen` variables holds."""
-    _write_combined(memory := io.BytesIO(), variables)
+    with turns.of(global_scope()):
+        _write_combined(memory := io.BytesIO(), variables)
     return memory.getvalue()
 
 
@@ -116,12 +118,13 @@ def write_values(stage: atomic.Stage, variables: list[Variable], filename: str |
     if not variables:
         warnings.warn("there are no variables to save, so no parameter file is written", stacklevel=3)
     elif filename is not None:
-        with stage.open(filename) as file:
+        with turns.of(global_scope()), stage.open(filename) as file:
             _write_combined(file, variables)
     else:
-        for variable in variables:
-            with stage.open(variable.name) as file:
-                tensor_format.write(file, current_value(variable))
+        with turns.of(global_scope()):
+            for variable in variables:
+                with stage.open(variable.name) as file:
+                    tensor_format.write(file, current_value(variable))
 
 
 def _is_held_to_declaration(variable: Variable) -> bool:
@@ -187,8 +190,9 @@ def device_for(executor: Any) -> torch.device:
 def store(values: Mapping[str, Ragged], device: torch.device, scope: Scope | None = None) -> None:
     """Put values in a Scope. Callers read and check them all first, so that a bad file changes nothing."""
     placed = {name: moved(data, device) for name, (data, _) in values.items()}
-    for name, data in placed.items():
-        (scope or global_scope()).store(name, data, values[name].lod)
+    with turns.of(scope := scope or global_scope()):
+        for name, data in placed.items():
+            scope.store(name, data, values[name].lod)
 
 
 def save_vars(

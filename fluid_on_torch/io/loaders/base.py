@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fluid_on_torch.core import heap
 from fluid_on_torch.core.places import Place, as_place, device_of
 from fluid_on_torch.core.readers.channel import Batch, Channel
 from fluid_on_torch.core.readers.collate import as_regular_array, check_count, on_device
@@ -63,6 +64,7 @@ def as_feeds(batches: Sequence[Batch], places: Sequence[Place], names: Sequence[
 
 def as_eager(batch: Batch, place: Place) -> list[VarBase]:
     """The batch as dygraph tensors, which need no gradient."""
+    heap.check()
     values = [VarBase(tensor.data) for tensor in as_lists([batch], [place])[0]]
     for value, tensor in zip(values, batch):
         value._lod = tensor.offsets

@@ -9,7 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from fluid_on_torch.core.readers.blocking_queue import END, BlockingQueue, Prefetcher, Producer, check_not_cancelled
+from fluid_on_torch.core.readers.blocking_queue import (
+    END,
+    BlockingQueue,
+    Prefetcher,
+    Producer,
+    check_not_cancelled,
+    stop_all,
+)
 from fluid_on_torch.io.readers.decorators import Reader, check_readers, take_turns
 from fluid_on_torch.io.readers.workers import Worker
 
@@ -21,7 +28,8 @@ def buffered(reader: Reader, size: int) -> Reader:
         check_readers("buffered", reader)
         samples = reader()
         with contextlib.closing(Prefetcher(lambda: samples, size)) as ahead:
-            yield from ahead
+            for sample in ahead:  # noqa: UP028 (`yield from` would close it before it can tell why)
+                yield sample
 
     return read
 
@@ -53,10 +61,7 @@ def xmap_readers(
                 for result in results:
                     yield result.result()
         finally:
-            for thread in threads:
-                thread.cancel()
-            for thread in threads:
-                thread.stop()
+            stop_all(threads)
 
     return read
 

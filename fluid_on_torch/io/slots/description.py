@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+
+MAX_BYTES = 1 << 22
 
 # A field is "label type name [default]". Fields are numbered from 1.
 _MESSAGES = {
@@ -54,8 +57,15 @@ class DataFeedDesc:
     """The slots and batch size in `proto_file`, a `DataFeedDesc` message in protobuf's text format."""
 
     def __init__(self, proto_file: str) -> None:
-        with open(proto_file, encoding="utf-8-sig") as file:
-            self.proto_desc = text_format.Merge(file.read(), data_feed_pb2.DataFeedDesc(pipe_command="cat"))
+        if os.path.getsize(proto_file) > MAX_BYTES:
+            raise ValueError(f"{proto_file} is over the limit of {MAX_BYTES:,} bytes for a description")
+        try:
+            with open(proto_file, encoding="utf-8-sig") as file:
+                self.proto_desc = text_format.Merge(file.read(), data_feed_pb2.DataFeedDesc(pipe_command="cat"))
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{proto_file} is not text in UTF-8, so save it as that: {error}") from None
+        except text_format.ParseError as error:
+            raise text_format.ParseError(f"{proto_file}:{error}") from None
 
     def set_batch_size(self, batch_size: int) -> None:
         """Set how many samples make a batch."""

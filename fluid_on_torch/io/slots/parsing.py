@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 from collections.abc import Iterator, Sequence
 from typing import IO, NoReturn
 
@@ -12,6 +13,7 @@ from fluid_on_torch.core.errors import InvalidArgumentError
 from fluid_on_torch.io.slots.samples import Column, Samples, Slot, offsets_of, ranges
 
 BLOCK_BYTES = 1 << 18
+MAX_LINE_BYTES = 1 << 26
 
 _SAFE_DIGITS = 19  # Any number this long fits in 64 bits.
 _LONGEST_FLOAT = 64
@@ -19,10 +21,23 @@ _LONGEST_FLOAT = 64
 
 def parse_stream(stream: IO[bytes], source: str, slots: Sequence[Slot], labels: Sequence[str]) -> Iterator[Samples]:
     """The samples in `stream`, a block at a time. `labels` names the one-word fields that come before the slots."""
+    lines = io.TextIOWrapper(stream, "latin-1")  # For its line ends alone: LF, CRLF and CR. Other bytes stay the same.
+    try:
+        yield from _parse_lines(lines, source, slots, labels)
+    finally:
+        if not lines.closed:
+            lines.detach()
+
+
+def _parse_lines(lines: IO[str], source: str, slots: Sequence[Slot], labels: Sequence[str]) -> Iterator[Samples]:
     first_line = 1
-    while text := stream.read(BLOCK_BYTES):
-        if not text.endswith(b"\n"):
-            text += stream.readline()
+    while text := lines.read(BLOCK_BYTES).encode("latin-1"):
+        if begun := len(text) - text.rfind(b"\n") - 1:
+            rest = lines.readline(MAX_LINE_BYTES + 1).encode("latin-1")
+            if begun + len(rest.removesuffix(b"\n")) > MAX_LINE_BYTES:
+                number = first_line + text.count(b"\n")
+                raise InvalidArgumentError(f"{source}, line {number}: it is over the limit of {MAX_LINE_BYTES:,} bytes")
+            text += rest
         # Files joined with `cat` can have a byte order mark on any line.
         yield _Block(text.replace(codecs.BOM_UTF8, b""), source, first_line).parse(slots, labels)
         first_line += text.count(b"\n")

@@ -12,6 +12,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+from fluid_on_torch.core import lifeline
 from fluid_on_torch.core.errors import EnforceNotMet, require_posix
 
 _PIPE_BYTES = 1 << 20
@@ -67,8 +68,7 @@ def open_lines(path: str, access: Access) -> Iterator[IO[bytes]]:
             os.lseek(stream.fileno(), len(codecs.BOM_UTF8), os.SEEK_SET)
         processes = []
         for command in commands:
-            processes.append(_start(command, stream))
-            cleanup.callback(_end, processes[-1])
+            processes.append(cleanup.enter_context(_running(command, stream)))
             stream.close()
             assert processes[-1].stdout is not None
             stream = cleanup.enter_context(processes[-1].stdout)
@@ -82,22 +82,19 @@ def open_lines(path: str, access: Access) -> Iterator[IO[bytes]]:
                 raise EnforceNotMet(f"`{process.args!s}` {how} while reading {path}; its messages are above")
 
 
-def _start(command: str, source: IO[bytes]) -> subprocess.Popen[bytes]:
+@contextlib.contextmanager
+def _running(command: str, source: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
     import fcntl
 
-    # A session of its own, so that everything the shell starts can be ended together.
-    process = subprocess.Popen(
-        command,
-        shell=True,
-        executable=shutil.which("bash"),
-        stdin=source,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    )
-    if process.stdout is not None and hasattr(fcntl, "F_SETPIPE_SZ"):
-        with contextlib.suppress(OSError):  # A deeper pipe lets the command work ahead of the training loop.
-            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return process
+    shell = shutil.which("bash")
+    with lifeline.tied(command, shell=True, executable=shell, stdin=source, stdout=subprocess.PIPE) as process:
+        try:
+            if process.stdout is not None and hasattr(fcntl, "F_SETPIPE_SZ"):
+                with contextlib.suppress(OSError):  # A deeper pipe lets the command work ahead of the training loop.
+                    fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            yield process
+        finally:
+            _end(process)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -107,11 +107,13 @@ def c_allreduce_buckets(
 
 
 @op("c_broadcast_buckets", view_of=("X",), **_LISTS)
-def c_broadcast_buckets(X: list[Tensor], *, roots: Ints = ()) -> list[Tensor]:
-    """Each of X as its root has it; by default, as rank 0 does."""
-    results, owners = list(X), roots or [0] * len(X)
-    for root in sorted(set(owners)):
-        positions = [position for position, owner in enumerate(owners) if owner == root]
+def c_broadcast_buckets(X: list[Tensor], *, roots: Ints = (), operator: Any) -> list[Tensor]:
+    """Each of X as its root has it; by default, as rank 0 does, once the ranks have compared names and shapes."""
+    if not roots:
+        return process_group.world().first_ranks_weights(dict(zip(operator.input("X"), X)))
+    results = list(X)
+    for root in sorted(set(roots)):
+        positions = [position for position, owner in enumerate(roots) if owner == root]
         for position, value in zip(positions, process_group.world().broadcast_all([X[i] for i in positions], root)):
             results[position] = value
     return results

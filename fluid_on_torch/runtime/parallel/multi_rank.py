@@ -31,7 +31,7 @@ def apply_strategy(program: Program, strategy: BuildStrategy, scope: Scope) -> N
                 op._set_attr("average", False)
         if strategy.sync_batch_norm:
             synchronize_batch_norms(program)
-        values = [scope.value(name) for name in sorted(parameter.name for parameter in program.all_parameters())]
-        values = [value for value in values if value is not None]
-        for own, first in zip(values, process_group.world().broadcast_all(values)):
+        names = sorted(parameter.name for parameter in program.all_parameters())
+        weights = {name: value for name in names if (value := scope.value(name)) is not None}
+        for own, first in zip(weights.values(), process_group.world().first_ranks_weights(weights)):
             own.copy_(first)

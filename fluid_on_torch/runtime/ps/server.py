@@ -15,8 +15,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fluid_on_torch.core.comm import env, ps_client, rendezvous, serialization
+from fluid_on_torch.core.comm import agreement, env, ps_client, rendezvous, serialization
 from fluid_on_torch.core.comm.env import PeerError
+from fluid_on_torch.core.comm.waiting import at_most
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.framework import Operator
@@ -70,6 +71,7 @@ class Server:
         self.updates = {gradient: blocks[int(index)] for gradient, _, index in pairs}
         self.schedule = blocks[attrs["lr_decay_block_id"]] if attrs.get("lr_decay_block_id", -1) >= 0 else None
         self.tables = {name: KeyedTable(**own) for name, own in json.loads(attrs.get("keyed_tables", "{}")).items()}
+        self.parameters = json.loads(attrs.get("parameters", "null"))
         self.modules: dict[int, Any] = {}
         self.terms: dict[str, Any] = {}
         self.unseen: dict[str, Tensor] = {}
@@ -80,6 +82,8 @@ class Server:
         self.finished: set[int] = set()
         self.lost: set[int] = set()
         self.failure: Exception | None = None
+        self.refusal: Exception | None = None
+        """Why a trainer was turned away."""
 
     def serve(self) -> None:
         """Return when every trainer has finished. Raise if one was lost, or never came."""
@@ -91,7 +95,7 @@ class Server:
                 stack.enter_context(_announcing(store.port))
             while self.open_links or not (self.failure or self.trainers <= self.finished | self.lost):
                 time.sleep(rendezvous.POLL)
-                while calls < store.add(ps_client.CALLS, 0):
+                while calls < at_most(env.timeout(), store.add, ps_client.CALLS, 0):
                     calls += 1
                     with self.changed:
                         self.open_links += 1
@@ -103,7 +107,7 @@ class Server:
                 if now - healthy > _FAREWELL:  # The other trainers have had time to learn why.
                     break
         if self.failure or self.lost:
-            raise self.failure or PeerError(f"{_named(self.lost)} died before finishing")
+            raise self.failure or self.refusal or PeerError(f"{_named(self.lost)} died before finishing")
 
     def _attend(self, store: Any, number: int, host: str) -> None:
         trainer, done = None, False
@@ -158,6 +162,18 @@ class Server:
         except Exception as error:
             self.failure = error
         self.changed.notify_all()
+
+    def _on_greet(self, trainer: int, parameters: agreement.Parameters | None) -> None:
+        """Hold a trainer's model against this one. Programs that no transpiler made have no description."""
+        try:
+            if parameters is not None and self.parameters is not None:
+                agreement.require_same(parameters, self.parameters, f"trainer {trainer}", "the server")
+        except ValueError as error:
+            self.refusal = error
+            if self.in_step:
+                self.failure = error
+                self.changed.notify_all()
+            raise
 
     def _on_gradient(self, trainer: int, name: str, value: Any) -> None:
         if name not in self.updates:
