@@ -1,6 +1,7 @@
 """A replay gives the numbers of the usual run, and steps aside wherever it could not."""
 
 import gc
+import itertools
 
 import numpy as np
 import paddle.fluid as fluid
@@ -12,7 +13,8 @@ from paddle.fluid import layers
 from fluid_on_torch.core import dialect, seeding
 from fluid_on_torch.runtime.lowering import lowering
 from fluid_on_torch.runtime.lowering.replay import inductor, recorder, region
-from fluid_on_torch.runtime.lowering.replay.simplify import reuse_memory, simplify
+from fluid_on_torch.runtime.lowering.replay.rewrite import rewrite
+from fluid_on_torch.runtime.lowering.replay.simplify import simplify
 from fluid_on_torch.runtime.lowering.replay.source import write_function
 from fluid_on_torch.runtime.lowering.replay.trace import GuardError
 
@@ -119,6 +121,20 @@ def test_a_constant_result_is_fetched_as_a_new_array():
     assert replays(regions) and not step(FEEDS[0]).any()
 
 
+def test_fetches_and_stored_values_never_share_memory():
+    def build(x, y):
+        kept = layers.create_global_var([4, 3], 0.0, "float32", persistable=True, name="kept")
+        layers.assign(layers.exp(x) + 1, kept)
+        return [layers.exp(x) + 1, layers.reshape(x, [12]), layers.reshape(layers.exp(x) + 1, [3, 4]), kept]
+
+    main, executor = fluid.default_main_program(), fluid.Executor(fluid.CPUPlace())
+    fetches = build(fluid.data("x", [None, 3]), None)
+    for feed in FEEDS[:4]:
+        arrays = [feed["x"], *executor.run(main, {"x": feed["x"]}, fetches), fluid.global_scope().value("kept").numpy()]
+    assert replays(next(iter(main._derived.values())).compiled.regions)
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+
+
 def test_paddles_stream_is_never_replayed(monkeypatch):
     monkeypatch.setattr(dialect, "_chosen", dialect.DIALECTS["2.3"])
     monkeypatch.setattr(seeding, "default_generator", seeding.Generator().manual_seed(1))
@@ -130,7 +146,7 @@ def traced(function, *values):
     trace = recorder.record(function, values)[1]
     if not isinstance(trace, str):
         simplify(trace)
-        reuse_memory(trace)
+        rewrite(trace)
         return write_function(trace)
     return trace
 
@@ -168,6 +184,16 @@ def test_writes_and_views_survive_simplifying():
     replay = traced(function, same, same)
     for _ in range(2):
         torch.testing.assert_close(replay(x, y), function(x, y), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(7, 1), (33, 130), (0, 3)])
+def test_rewritten_means_and_reshapes_keep_their_bits(shape):
+    def function(x, y):
+        summed = x.sum(0, keepdim=True).view(shape[1]).unsqueeze(0).view(1, 1, shape[1])
+        return [x.mean(), x.t().mean(1), x.mean(0, True), torch.nn.functional.mse_loss(x, y), summed, x * 0.1 / 3]
+
+    x, y = torch.randn(shape), torch.randn(shape)
+    torch.testing.assert_close(traced(function, y, x)(x, y), function(x, y), rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_recording_keeps_no_intermediate_alive():

@@ -63,15 +63,20 @@ def check_fit(param: Tensor, grad: Any, states: Sequence[Tensor] = ()) -> None:
             raise ValueError(f"the parameter is {describe(param)}, but one of its accumulators is {describe(state)}")
 
 
-def _fit(params: Tensors, grads: Gradients, states: Sequence[Tensors]) -> bool:
-    """Whether a kernel can write these as they are. It runs on every step, so the loops are left to C."""
-    if not params or SparseRows in map(type, grads):
+def are_alike(params: Tensors, grads: Gradients, states: Sequence[Tensors] = ()) -> bool:
+    """Whether all are dense, of their parameter's shape, and of one wide type. The loops are left to C, for speed."""
+    if SparseRows in map(type, grads):
         return False
     forms = [*map(_form, params)]
     for others in (grads, *states):
         if [*map(_form, others)] != forms:
             return False
-    return {*map(_dtype, params)} in _WIDE and all(map(Tensor.is_contiguous, chain(params, *states)))
+    return {*map(_dtype, params)} in _WIDE
+
+
+def _fit(params: Tensors, grads: Gradients, states: Sequence[Tensors]) -> bool:
+    """Whether a fused kernel can write these as they are."""
+    return are_alike(params, grads, states) and all(map(Tensor.is_contiguous, chain(params, *states)))
 
 
 def _through_copies(

@@ -13,6 +13,7 @@ from fluid_on_torch.ops.optim.multi_tensor import (
     MASTER,
     Gradients,
     Tensors,
+    are_alike,
     batches,
     check_fit,
     note_unsorted_rows,
@@ -51,6 +52,9 @@ def sgd(
 ) -> None:
     """param -= rate * grad."""
     rates, masters = numbers(LearningRate, len(Param)), MasterParam if multi_precision else None
+    if not masters and not SkipUpdate and rates.count(rates[0]) == len(rates) and are_alike(Param, Grad):
+        torch._foreach_add_(Param, Grad, alpha=-rates[0])  # It takes any strides.
+        return
     if not masters and not SkipUpdate and SparseRows in map(type, Grad):
         # Repeated rows add up by themselves, so these need no merging.
         dense = [position for position, grad in enumerate(Grad) if not isinstance(grad, SparseRows)]

@@ -29,11 +29,17 @@ def _stays_outside(step: Step, is_body: bool) -> bool:
     return is_body and any(map(_is_array, step.reads()))
 
 
-def _as_region(steps: list[Step], reads: Counter[Node], compiles: bool) -> list[Step]:
+def _as_region(steps: list[Step], below: list[Step], reads: Counter[Node], compiles: bool) -> list[Step]:
+    """The region and the steps below it. It takes over the copies of its results, most of which a replay can skip."""
     if len(steps) < LEAST_STEPS:
-        return steps
+        return [*steps, *below]
     inputs, outputs, plain = as_module(steps, reads)
-    return [Step(Region(plain, compiles), {"X": inputs}, {"Out": outputs}).adopt_outputs()]
+    inside, copies = count_reads(steps), {step.inputs["X"]: step for step in below if step.kernel is primitives.own}
+    taken = {k: copies[node] for k, node in enumerate(outputs) if node in copies and reads[node] == inside[node] + 1}
+    outputs = [taken[k].outputs["Out"] if k in taken else node for k, node in enumerate(outputs)]
+    gone = set(taken.values())
+    region = Step(Region(plain, compiles, list(taken)), {"X": inputs}, {"Out": outputs}).adopt_outputs()
+    return [region, *(step for step in below if step not in gone)]
 
 
 def form_regions(steps: list[Step], device: torch.device, is_body: bool = False) -> list[Step]:
@@ -49,7 +55,7 @@ def form_regions(steps: list[Step], device: torch.device, is_body: bool = False)
     for step in steps:
         is_outside = step.kernel in _LOADS or _stays_outside(step, is_body)
         if step.effect or not (is_outside or late.isdisjoint(step.reads())):
-            done += [*_as_region(region, reads, compiles), *below]
+            done += _as_region(region, below, reads, compiles)
             region, below, inside, late = [], [], set(), set()
         if not (step.effect or is_outside):
             region.append(step)

@@ -20,9 +20,11 @@ from torch import Tensor
 
 from fluid_on_torch.core import seeding
 from fluid_on_torch.core.torch_private import autograd_skipped, has_modes
+from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.codegen import Compiled
 from fluid_on_torch.runtime.lowering.replay import inductor, recorder
-from fluid_on_torch.runtime.lowering.replay.simplify import reuse_memory, simplify
+from fluid_on_torch.runtime.lowering.replay.rewrite import rewrite
+from fluid_on_torch.runtime.lowering.replay.simplify import simplify
 from fluid_on_torch.runtime.lowering.replay.source import write_function
 from fluid_on_torch.runtime.lowering.replay.trace import Trace, leaves, substituted
 
@@ -49,6 +51,8 @@ class _Stage:
     trace: Trace | None = None
     replay: Replay | None = None
     is_random: bool = False
+    copies: Sequence[int] = ()
+    """Which of the replay's results must still be copied."""
 
     def start_over(self) -> None:
         self.patience, self.runs, self.trace, self.replay = self.patience * _BACK_OFF, 0, None, None
@@ -56,7 +60,7 @@ class _Stage:
 
 def _signature(values: Sequence[Any]) -> Hashable | None:
     """All that a trace depends on. None if there is a LoD or the like, or if autograd is recording the inputs."""
-    parts: list[Any] = [seeding.default_generator.stream is None, torch.is_autocast_enabled("cpu")]
+    parts: list[Any] = [seeding.default_generator._is_seeded, torch.is_autocast_enabled("cpu")]
     for value in values:
         if type(value) is Tensor and not value.requires_grad:
             parts += value.shape, value.stride(), value.dtype, value.is_cpu
@@ -99,10 +103,13 @@ def _fastest(candidates: Sequence[Replay], values: Sequence[Any]) -> Replay:
 
 
 class Region:
-    """Called with the values of its input Nodes, it returns those of its output Nodes."""
+    """Called with the values of its input Nodes, it returns those of its output Nodes.
 
-    def __init__(self, plain: Compiled, compiles: bool) -> None:
-        self.plain, self.compiles = plain, compiles
+    The results at the positions in `owned` share their memory with nothing, as if they had been through `own`.
+    """
+
+    def __init__(self, plain: Compiled, compiles: bool, owned: Sequence[int] = ()) -> None:
+        self.plain, self.compiles, self.owned = plain, compiles, owned
         self.__name__ = "region"
         self.stages: dict[Hashable, _Stage] = {}
         self.refusal: str | None = None
@@ -112,20 +119,28 @@ class Region:
         return self.plain(None, *values)
 
     def __call__(self, values: list[Any]) -> list[Any]:
-        if self.refusal or (signature := _signature(values)) is None or has_modes():
-            return self.plain(None, *values)
-        stage = self.stages.get(signature) or self._new_stage(signature)
-        if (replay := stage.replay) is None:
-            return self._advance(stage, values)
-        state = torch.get_rng_state() if stage.is_random else None
-        try:
-            with autograd_skipped():
-                return replay(*values)
-        except Exception:  # A guard has failed; or the input is bad, and the usual run will say how.
-            stage.start_over()
-        if state is not None:
-            torch.set_rng_state(state)
-        return self.plain(None, *values)
+        signature = None if self.refusal else _signature(values)
+        stage = signature and (self.stages.get(signature) or self._new_stage(signature))
+        # Compiled code runs past the dispatcher, so the recording of an outer region would miss it.
+        if not stage or ((self.compiles or not stage.replay) and has_modes()):
+            results, copies = self.plain(None, *values), self.owned
+        elif (replay := stage.replay) is None:
+            results, copies = self._advance(stage, values), self.owned
+        else:
+            state = torch.get_rng_state() if stage.is_random else None
+            try:
+                with autograd_skipped():
+                    results, copies = replay(*values), stage.copies
+            except Exception:  # A guard has failed; or the input is bad, and the usual run will say how.
+                stage.start_over()
+                results = None
+            if results is None:
+                if state is not None:
+                    torch.set_rng_state(state)
+                results, copies = self.plain(None, *values), self.owned
+        for position in copies:
+            results[position] = primitives.own(results[position])
+        return results
 
     def _new_stage(self, signature: Hashable) -> _Stage:
         if len(self.stages) >= MOST_SHAPES:
@@ -157,7 +172,7 @@ class Region:
         if trace.is_random and any(slot.layout.device.type != "cpu" for slot in slots):
             return "the device's draws could not be taken back"
         given = {slot.layout.memory for slot in trace.inputs if slot}
-        size = sum(math.prod(slot.layout.shape) for slot in slots if slot.layout.memory not in given)
+        size = sum(slot.layout.size for slot in slots if slot.layout.memory not in given)
         return "its tensors are large" if not self.compiles and size > LARGEST_MEAN_SIZE * len(trace.calls) else None
 
     def _prove(self, stage: _Stage, trace: Trace, values: list[Any]) -> list[Any]:
@@ -173,8 +188,8 @@ class Region:
             except Exception as error:
                 warnings.warn(f"--compile failed for part of the Program, which runs without it: {error}", stacklevel=2)
                 self.compiles = False
-        reuse_memory(trace)
-        candidates.append((write_function(trace), 0.0))
+        rewrite(trace)
+        candidates.append((in_python := write_function(trace), 0.0))
         found = {}
         for replay, tolerance in candidates:
             with _draws_undone(trace), autograd_skipped(), contextlib.suppress(Exception):
@@ -186,5 +201,8 @@ class Region:
             stage.start_over()
             return expected
         with _draws_undone(trace), autograd_skipped():
-            stage.is_random, stage.replay = trace.is_random, _fastest(proved, values) if proved[1:] else proved[0]
+            chosen = _fastest(proved, values) if proved[1:] else proved[0]
+        fresh = trace.fresh_outputs() if chosen is in_python else ()
+        stage.copies = [position for position in self.owned if position not in fresh]
+        stage.is_random, stage.replay = trace.is_random, chosen
         return expected

@@ -8,19 +8,7 @@ import torch
 
 from fluid_on_torch.runtime.lowering.replay.trace import Call, Layout, Slot, Trace, leaves, substituted
 
-_aten = torch.ops.aten
 _INDICES = (torch.int32, torch.int64)
-_ARITHMETIC = {_aten.add.Tensor, _aten.sub.Tensor, _aten.mul.Tensor, _aten.div.Tensor}
-_WITH_SCALAR = {_aten.mul.Scalar: _aten.mul.Tensor, _aten.div.Scalar: _aten.div.Tensor}
-_IN_PLACE = {
-    getattr(getattr(_aten, name), overload): getattr(getattr(_aten, f"{name}_"), overload)
-    for overload, names in (
-        ("default", "relu sigmoid tanh exp log neg sqrt index_add scatter_add put"),
-        ("Tensor", "add sub mul div"),
-        ("Scalar", "masked_fill"),
-    )
-    for name in names.split()
-}
 
 
 def _fold_constants(trace: Trace) -> None:
@@ -110,38 +98,7 @@ def _drop_dead_calls(trace: Trace) -> None:
     trace.calls = kept[::-1]
 
 
-def _wrap_numbers(trace: Trace) -> None:
-    """Torch would make a tensor of a Python number on each call, and then convert that to the other operand's type."""
-    for call in trace.calls:
-        op = _WITH_SCALAR.get(call.op, call.op)
-        if op in _ARITHMETIC and type(call.args[1]) in (int, float) and isinstance(call.args[0], Slot):
-            layout = call.args[0].layout
-            if layout.dtype is call.result.layout.dtype and layout.dtype in (torch.float32, torch.int64):
-                number = torch.tensor(call.args[1], dtype=layout.dtype, device="cpu")
-                slot = Slot(Layout(id(number), 0, (), (), number.dtype, number.device), number)
-                call.op, call.args = op, (call.args[0], slot, *call.args[2:])
-
-
-def reuse_memory(trace: Trace) -> None:
-    """Let a call overwrite its operand, if nothing else sees that memory. It is still in the cache."""
-    last: dict[int, Call | None] = {slot.layout.memory: call for call in trace.calls for slot in call.reads()}
-    last |= {slot.layout.memory: None for slot in leaves([trace.inputs, trace.outputs], Slot)}
-    # A result that takes over a view would hold on to all of the viewed memory.
-    whole = {
-        slot
-        for call in trace.calls
-        for slot in call.gives()
-        if slot.constant is None and all(slot.layout.memory != source.layout.memory for source in call.reads())
-    }
-    for call in trace.calls:
-        if call.op in _IN_PLACE and isinstance(operand := call.args[0], Slot) and operand in whole:
-            is_alone = sum(slot.layout.memory == operand.layout.memory for slot in call.reads()) == 1
-            if is_alone and last[operand.layout.memory] is call and operand.layout[1:] == call.result.layout[1:]:
-                call.op = _IN_PLACE[call.op]
-
-
 def simplify(trace: Trace) -> None:
     _fold_constants(trace)
     _merge_repeats(trace)
     _drop_dead_calls(trace)
-    _wrap_numbers(trace)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -25,6 +27,19 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        expected = 1
+        for size, stride in zip(self.shape[::-1], self.strides[::-1]):
+            if size != 1 and stride != expected:
+                return False
+            expected *= size
+        return len(self.shape) == len(self.strides)
 
 
 @dataclass(eq=False, slots=True)
@@ -70,6 +85,24 @@ class Trace:
 
     def written_memory(self) -> set[int]:
         return {slot.layout.memory for call in self.calls for slot in call.written}
+
+    def allocations(self) -> dict[int, Slot]:
+        """By memory, the result for which a call allocates it on every run."""
+        found = {}
+        for call in self.calls:
+            viewed = {slot.layout.memory for slot in call.reads()}
+            found |= {x.layout.memory: x for x in call.gives() if x.constant is None and x.layout.memory not in viewed}
+        return found
+
+    def fresh_outputs(self) -> set[int]:
+        """The positions of the outputs that are as good as copies: contiguous, and alone in memory of their own."""
+        allocations, sharing = self.allocations(), Counter(slot.layout.memory for slot in leaves(self.outputs, Slot))
+        return {
+            position
+            for position, slot in enumerate(self.outputs)
+            if isinstance(slot, Slot) and slot.layout.is_contiguous and sharing[slot.layout.memory] == 1
+            if (whole := allocations.get(slot.layout.memory)) and whole.layout.size == slot.layout.size
+        }
 
 
 def leaves(value: Any, kind: type) -> Iterator[Any]:
