@@ -24,6 +24,7 @@ fused_sgd_, fused_adam_, fused_adagrad_ = _torch._fused_sgd_, _torch._fused_adam
 onednn = _torch.ops.mkldnn
 """The ops through which Inductor reaches oneDNN. They exist only if `torch.backends.mkldnn.is_available()`."""
 
+is_autocasting = _torch._C._is_any_autocast_enabled
 autocast_suspended = _torch._C._DisableAutocast
 """`torch.autocast(enabled=False)` for every device at once, in a tenth of the time."""
 

@@ -10,6 +10,7 @@ import paddle.fluid as fluid
 import pytest
 import torch
 
+from fluid_on_torch.compare import recorder
 from fluid_on_torch.compat.process.settings import as_environment
 from fluid_on_torch.core import flags, numerics, places, transfers
 from fluid_on_torch.core.comm import process_group
@@ -88,6 +89,11 @@ def test_tf32_follows_the_dialect_unless_it_is_overridden(api, override, allowed
     assert chosen == (allowed, allowed)
 
 
+@pytest.mark.parametrize("python", [None, sys.executable])
+def test_recording_turns_tf32_off_on_both_sides(python):
+    assert recorder._interpreter(python, 1, None, None)[1][numerics.TF32_VARIABLE] == "0"
+
+
 def test_the_cudnn_flags_reach_torch():
     with mock.patch.dict(flags.FLAGS), torch.backends.cudnn.flags(enabled=True):
         fluid.set_flags({"FLAGS_cudnn_exhaustive_search": True})
@@ -98,8 +104,9 @@ def test_the_cudnn_flags_reach_torch():
 
 WITHOUT_POSIX = """
 import importlib, os, pkgutil, signal, sys
-import multiprocessing.connection, subprocess, torch, fluid_on_torch
+import multiprocessing.connection, subprocess, sysconfig, torch, fluid_on_torch
 
+sysconfig.get_config_vars()
 for name in "SIGPIPE SIGKILL SIGHUP SIGCHLD SIGALRM SIGUSR1 SIGQUIT".split():
     delattr(signal, name)
 for name in "fork register_at_fork killpg setsid pread getuid sched_getaffinity O_DIRECTORY O_NOFOLLOW".split():

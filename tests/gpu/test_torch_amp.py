@@ -56,6 +56,13 @@ def test_paddles_lists_win_where_they_differ_from_torchs():
             assert layers.mul(x, layers.transpose(x, [1, 0])).numpy().dtype == np.float16
 
 
+def test_a_program_that_runs_inside_a_region_keeps_its_types():
+    out, executor = layers.fc(fluid.data("x", [None, 4]), 2), fluid.Executor(PLACE)
+    executor.run(fluid.default_startup_program())
+    with dygraph.guard(PLACE), dygraph.amp_guard():
+        assert executor.run(out.block.program, {"x": X}, [out])[0].dtype == np.float32
+
+
 def test_a_backward_pass_inside_a_region_keeps_its_precision():
     gradients = []
     for inside in (False, True):

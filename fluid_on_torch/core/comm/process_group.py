@@ -28,14 +28,14 @@ _ROLL_CALL = 3.0
 
 
 def _buckets(tensors: Sequence[Tensor], limit: int) -> Iterator[list[int]]:
-    """The tensors' positions, in runs of one dtype and at most `limit` bytes."""
-    filling: dict[torch.dtype, tuple[list[int], int]] = {}
+    """The tensors' positions, in runs of one dtype and device, and of at most `limit` bytes."""
+    filling: dict[Any, tuple[list[int], int]] = {}
     for position, tensor in enumerate(tensors):
-        members, size = filling.get(tensor.dtype, ([], 0))
+        members, size = filling.get(kind := (tensor.dtype, tensor.device), ([], 0))
         if members and size + tensor.nbytes > limit:
             yield members
             members, size = [], 0
-        filling[tensor.dtype] = [*members, position], size + tensor.nbytes
+        filling[kind] = [*members, position], size + tensor.nbytes
     yield from (members for members, _ in filling.values())
 
 

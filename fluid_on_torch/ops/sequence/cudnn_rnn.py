@@ -47,10 +47,11 @@ def _run(
         out, *last = _MODES[mode](x, states if mode == "LSTM" else states[0], *settings, False)
         return out, last
     lengths = lengths.reshape(-1).long()
-    if len(lengths) != x.shape[1] or lengths.min() < 0 or lengths.max() > len(x):
-        raise ValueError(f"SequenceLength needs {x.shape[1]} lengths from 0 to {len(x)}, got {lengths.tolist()}")
+    on_host = lengths.cpu()
+    if len(lengths) != x.shape[1] or on_host.min() < 0 or on_host.max() > len(x):
+        raise ValueError(f"SequenceLength needs {x.shape[1]} lengths from 0 to {len(x)}, got {on_host.tolist()}")
     # Torch can't pack an empty sequence: run it for a step, and drop the result.
-    packed = pack_padded_sequence(x, lengths.clamp(min=1).cpu(), enforce_sorted=False)
+    packed = pack_padded_sequence(x, on_host.clamp(min=1), enforce_sorted=False)
     ranked = [state[:, packed.sorted_indices] for state in states]
     rows, *last = _MODES[mode](packed.data, packed.batch_sizes, ranked if mode == "LSTM" else ranked[0], *settings)
     out, _ = pad_packed_sequence(packed._replace(data=rows), total_length=len(x))

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fluid_on_torch.core import departures
+from fluid_on_torch.core import departures, torch_private
 from fluid_on_torch.core.errors import Origin, op_failure
 from fluid_on_torch.core.scope import Scope
 from fluid_on_torch.core.values import Ragged, describe
@@ -163,8 +163,8 @@ class _Origins:
 
 
 def run_module(compiled: Compiled, scope: Scope, inputs: Sequence[Ragged]) -> list[Ragged]:
-    """Call a lowered module. Its backward pass needs autograd, even if the caller has turned that off."""
-    if torch.is_grad_enabled():
+    """Call a lowered module. Whatever the caller has set, it needs autograd and keeps the Program's types."""
+    if torch.is_grad_enabled() and not torch_private.is_autocasting():
         return compiled(scope, *inputs)
-    with torch.enable_grad():
+    with torch.enable_grad(), torch_private.autocast_suspended():
         return compiled(scope, *inputs)

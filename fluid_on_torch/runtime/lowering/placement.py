@@ -13,6 +13,7 @@ from fluid_on_torch.core.transfers import is_small
 from fluid_on_torch.framework import Operator, Variable
 from fluid_on_torch.ops.schema.placement import Placed, placed
 from fluid_on_torch.ops.schema.registry import OpDef
+from fluid_on_torch.ops.schema.shapes import product
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.autograd import VectorJacobianProduct, backpropagate
 from fluid_on_torch.runtime.lowering.steps import Node, Step, nodes_in
@@ -42,7 +43,7 @@ def device_for_outputs(op: Operator, device: torch.device) -> torch.device:
 
 
 def _settle_loads(steps: list[Step]) -> None:
-    """A small value lives on the host if it is read there or never written, and else where it was last written."""
+    """A small value lives where it was last written, or on the host if it is read there or is a constant number."""
     stored = {step.keywords["name"] for step in steps if step.kernel is primitives.store}
     uses: dict[Node, set[str]] = defaultdict(set)
     for step in steps:
@@ -55,7 +56,8 @@ def _settle_loads(steps: list[Step]) -> None:
         if step.kernel is primitives.load:
             node = step.outputs["Out"]
             if _may_live_on_host(node.variable) and "updated" not in uses[node]:
-                on_host = "read on the host" in uses[node] or node.name not in stored
+                is_constant = node.name not in stored and product(node.variable.shape) == 1
+                on_host = is_constant or "read on the host" in uses[node]
                 step.keywords = step.keywords | {"device": CPU if on_host else None}
 
 

@@ -1,12 +1,14 @@
 """A training step reads from the device only what the script fetches. The simulator counts."""
 
 import os
+from unittest import mock
 
 import numpy as np
 import paddle
 import paddle.fluid as fluid
 import pytest
 import simulated_gpu
+import torch
 from paddle.fluid import dygraph, layers
 
 pytestmark = pytest.mark.skipif(os.environ["TEST_DEVICE"] != "simulated", reason="only the simulator counts waits")
@@ -76,6 +78,14 @@ def test_a_dynamic_rnn_counts_its_steps_on_the_host():
     fluid.optimizer.SGD(0.1).minimize(loss := layers.mean(layers.sequence_last_step(rnn())))
     step = stepper(loss, ids=fluid.create_lod_tensor(IDS, [[14, 3, 7]], PLACE))
     assert len(reads := reads_in(step)) == 1, reads
+
+
+def test_batch_norm_and_stacked_rnns_make_the_calls_that_lead_to_cudnn(use_dialect, monkeypatch):
+    use_dialect("2.6")
+    monkeypatch.setattr(torch, "_batch_norm_impl_index", choose := mock.Mock(wraps=torch._batch_norm_impl_index))
+    with dygraph.guard(PLACE), simulated_gpu.counting() as counts:
+        paddle.nn.LSTM(4, 8, num_layers=2)(paddle.nn.BatchNorm1D(5)(paddle.rand([3, 5, 4])))
+    assert choose.call_count == counts.kernels["lstm.input"] == 1
 
 
 def test_eager_shapes_and_ranges_need_no_read(use_dialect):
