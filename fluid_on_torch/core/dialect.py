@@ -26,7 +26,8 @@ def _row(in_1_8: T, in_2_3: T, in_2_6: T) -> T:
 _SUMS = ("elementwise_add", "elementwise_sub")
 _AFFINE = (*_SUMS, "elementwise_mul")
 _RESHAPES = frozenset({"reshape2", "squeeze2", "unsqueeze2", "flatten_contiguous_range"})
-_STRIDED = frozenset({"slice", "strided_slice", "transpose2", "unbind", "diagonal"})
+_STRIDED = frozenset({"slice", "strided_slice", "transpose2", "unbind", "diagonal", "as_strided", "tensor_unfold"})
+_PARTS = frozenset({"real", "imag", "as_real", "as_complex"})
 
 
 class Dialect:
@@ -77,7 +78,7 @@ class Dialect:
     # Views and writes in dygraph mode
     shares_memory = _row(False, True, True)
     """Writes go into a tensor's memory, where `detach()` and its views see them. In 1.8 tensors are values."""
-    view_ops: frozenset[str] = _row(frozenset(), _RESHAPES, _RESHAPES | _STRIDED)
+    view_ops: frozenset[str] = _row(frozenset(), _RESHAPES, _RESHAPES | _STRIDED | _PARTS)
     """The ops whose result is a view of the input that they declare in `view_of`."""
     has_data_property = _row(False, False, True)
     no_grad_allows_leaf_writes = _row(True, False, True)

@@ -83,6 +83,10 @@ F.poisson_nll_loss(x, w(3, 4).abs() * 4, full=True), F.gaussian_nll_loss(x, y, w
 LATER_EAGER = """
 p.unfold(w(2, 5), 1, 2, 2), p.as_strided(w(12), [2, 3], [4, 2]), p.where_(x > 0, x * 1, y)
 (x * 1).tril_(), w(2, 3).t_()
+[(a, f(a).zero_())[0] for a, f in ((w(6), lambda a: p.as_strided(a, [2], [3])), (w(6), lambda a: p.unfold(a, 0, 2, 4)))]
+[(a, f(a).fill_(2))[0] for a, f in ((p.complex(w(2), w(2)), part) for part in (p.real, p.imag))]
+[(a, p.as_complex(a).zero_())[0] for a in [w(3, 2)]], [(a, p.as_real(a).zero_())[0] for a in [p.complex(w(2), w(2))]]
+p.view(w(2, 2), 'int32'), p.view_as(w(2, 2), v)
 p.autograd.jacobian(v * v.sum(), v)[:], p.autograd.hessian((x**3).sum(1), x, 0)[:]
 """.strip().splitlines()
 

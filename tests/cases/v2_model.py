@@ -125,11 +125,28 @@ def decoding(fluid):
         return {"ids": ids.numpy(), "lengths": lengths.numpy(), "step": step.numpy(), "keys": cache[1][0].k.numpy()}
 
 
+def quasi_newton(fluid, search):
+    with dygraph(fluid) as paddle:
+        x = paddle.create_parameter([2], "float64", default_initializer=paddle.nn.initializer.Constant(-1.0))
+        optimizer, path = paddle.optimizer.LBFGS(0.5, 3, line_search_fn=search, parameters=[x]), []
+
+        def closure():
+            optimizer.clear_grad()
+            loss = (1 - x[0]) ** 2 + 5 * (x[1] - x[0] ** 2) ** 2
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            path.append([float(optimizer.step(closure)), *x.tolist()])
+        return {"path": path, "iterations": optimizer.state_dict()["state"]["n_iter"]}
+
+
 LOOSE = {"api": "2.3", "rtol": 2e-3, "atol": 2e-4}
 CASES = [
     Scenario(fitting, "dygraph", eager=True, epochs=2, **LOOSE),
     Scenario(fitting, "static", eager=False, epochs=2, **LOOSE),
     Scenario(fitting, "accumulated", eager=True, epochs=2, accumulate_grad_batches=2, shuffle=False, **LOOSE),
     Scenario(fitting, "monitored", eager=True, epochs=9, monitored=True, drop_last=True, **LOOSE),
+    *(Scenario(quasi_newton, str(search), api="2.6", search=search) for search in (None, "strong_wolfe")),
     *(Scenario(function, api="2.3") for function in (sizes, quantized, py_layer, decoding)),
 ]

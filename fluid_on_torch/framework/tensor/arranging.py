@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fluid_on_torch.core.dtypes import DTypeLike, VarType, var_type
+from fluid_on_torch.core.dtypes import DTypeLike, VarType, torch_dtype, var_type
 from fluid_on_torch.framework.checks import check_choice
 from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor.fluid_functions import assign, fill_constant
@@ -25,7 +25,8 @@ __all__ = [
     "as_strided", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shape", "bucketize", "combinations",
     "diag_embed", "diagflat", "diagonal_scatter", "fill_diagonal", "fill_diagonal_tensor", "index_fill", "index_put",
     "multiplex", "reverse", "rot90", "select_scatter", "shard_index", "take", "unflatten", "unfold",
-    "unique_consecutive", "view_as", "vsplit",
+    "unique_consecutive", "view",
+    "view_as", "vsplit",
 ]  # fmt: skip
 
 
@@ -87,6 +88,14 @@ def unflatten(x: Value, axis: int, shape: Any, name: str | None = None) -> Value
     return reshape(x, [*sizes[:axis], *parts, *sizes[axis + 1 :]], name)
 
 
+def view(x: Value, shape_or_dtype: Any, name: str | None = None) -> Value:
+    """The memory of an eager tensor in another shape, or read as another dtype."""
+    if isinstance(shape_or_dtype, (list, tuple)):
+        return reshape(x, shape_or_dtype, name)
+    x._reserve()
+    return x._view(x._value().view(torch_dtype(shape_or_dtype)))
+
+
 def view_as(x: Value, other: Value, name: str | None = None) -> Value:
     """`x` in the shape of `other`."""
     return reshape(x, sizes_of(other), name)
@@ -100,14 +109,14 @@ def vsplit(x: Value, num_or_sections: Any, name: str | None = None) -> list[Valu
 
 
 def unfold(x: Value, axis: int, size: int, step: int, name: str | None = None) -> Value:
-    """A copy of the windows of `size` along an axis, as a new last axis."""
+    """The windows of `size` along an axis, as a new last axis."""
     return emit("tensor_unfold", name=name, input=x, axis=axis, size=size, step=step)
 
 
 def as_strided(
     x: Value, shape: Sequence[int], stride: Sequence[int], offset: int = 0, name: str | None = None
 ) -> Value:
-    """A copy of the elements at these strides, from `offset` bytes into the flat tensor."""
+    """The elements at these strides, from `offset` bytes into the flat tensor."""
     return emit("as_strided", name=name, input=x, dims=shape, stride=stride, offset=offset)
 
 

@@ -48,15 +48,16 @@ def from_parts(X: Tensor, Y: Tensor) -> Tensor:
     return torch.complex(X, Y)
 
 
-@op("as_complex", shape=lambda X: complex_like(X._replace(shape=X.shape[:-1])), lod=None)
+@op("as_complex", view_of=("X",), shape=lambda X: complex_like(X._replace(shape=X.shape[:-1])), lod=None)
 def as_complex(X: Tensor) -> Tensor:
     """Pairs [..., 2] as complex numbers [...]."""
     if X.shape[-1:] != (2,):
         raise ValueError(f"the last axis must hold a real and an imaginary part, got the shape {list(X.shape)}")
-    return torch.complex(*X.unbind(-1))
+    is_aligned = X.is_contiguous() and X.storage_offset() % 2 == 0
+    return torch.view_as_complex(X) if is_aligned else torch.complex(*X.unbind(-1))
 
 
-@op("as_real", shape=lambda X: real_like(X._replace(shape=(*X.shape, 2))), lod=None)
+@op("as_real", view_of=("X",), shape=lambda X: real_like(X._replace(shape=(*X.shape, 2))), lod=None)
 def as_real(X: Tensor) -> Tensor:
     """Complex numbers [...] as pairs [..., 2]."""
-    return torch.stack([X.real, X.imag], -1)
+    return torch.view_as_real(X.resolve_conj())

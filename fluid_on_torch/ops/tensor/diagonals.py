@@ -29,12 +29,13 @@ def fill_diagonal_tensor(X: Tensor, Y: Tensor, *, offset: Long = 0, dim1: int = 
     return X.contiguous().diagonal_scatter(Y.reshape(diagonal), offset, dim1, dim2)
 
 
-@op("as_strided", outputs="out", shape=lambda dims: tuple(dims), lod=None)
+@op("as_strided", outputs="out", view_of=("input",), shape=lambda dims: tuple(dims), lod=None)
 def as_strided(input: Tensor, *, dims: Longs, stride: Longs, offset: Long = 0) -> Tensor:
     """The elements at these strides, counted in elements, from `offset` bytes into the flat tensor."""
-    flat = input.flatten()
-    places = torch.arange(len(flat), device=input.device).as_strided(dims, stride, offset // input.element_size())
-    return flat[places]
+    flat, first = input.contiguous(), offset // input.element_size()
+    if first < 0 or (all(dims) and first + sum((size - 1) * step for size, step in zip(dims, stride)) >= flat.numel()):
+        raise ValueError(f"the shape {list(dims)} at the strides {list(stride)} reaches past {flat.numel()} elements")
+    return flat.as_strided(dims, stride, flat.storage_offset() + first)
 
 
 def _windows_shape(input: Meta, axis: int, size: int, step: int) -> Shape:

@@ -137,7 +137,7 @@ ROWS = {
     ],
     "paddle.linalg": ["v2.tensor: cholesky, det, inverse as inv, matmul, matrix_power, norm", "v2.tensor"],
     "paddle.metric": ["v2.metric"],
-    "paddle.optimizer": ["v2.optimizer.optimizers"],
+    "paddle.optimizer": ["v2.optimizer.optimizers", "v2.optimizer.lbfgs"],
     "paddle.optimizer.lr": ["v2.optimizer.lr"],
     "paddle.optimizer.optimizer": ["v2.optimizer.base: Optimizer"],
     "paddle.profiler": ["v2.profiler"],
