@@ -58,7 +58,8 @@ def _is_called(node: ast.Name, statement: ast.stmt) -> bool:
 
 
 def _bodies(tree: ast.AST) -> Iterator[list[Any]]:
-    return (node.body for node in ast.walk(tree) if isinstance(getattr(node, "body", None), list))  # type: ignore[attr-defined]
+    blocks = (getattr(node, field, None) for node in ast.walk(tree) for field in ("body", "orelse"))
+    return (block for block in blocks if isinstance(block, list) and block)
 
 
 def drop_unused(tree: ast.AST) -> None:
@@ -141,6 +142,9 @@ def tidy(function: str, hints: Mapping[str, str], ordered: Collection[str], name
     drop_unused(tree)
     _shorten(tree, hints, ordered, names.exactly("h" if "x" in names.taken else "x"))
     _Simplifying().visit(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and all(isinstance(statement, ast.Pass) for statement in node.orelse):
+            node.orelse = []
     return renamed(tree, _final_names(tree.body[0].body, hints, names))  # type: ignore[attr-defined]
 
 

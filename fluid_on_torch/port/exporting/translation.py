@@ -10,30 +10,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.dtypes import TORCH, VarType
 from fluid_on_torch.core.errors import EnforceNotMet
 from fluid_on_torch.core.places import CPU
 from fluid_on_torch.core.scope import Scope
-from fluid_on_torch.core.values import Ragged
-from fluid_on_torch.framework import Block, Operator
-from fluid_on_torch.framework.backward.grad_ops import READS, WRITES
+from fluid_on_torch.core.values import Ragged, TensorArray
+from fluid_on_torch.framework import Block
 from fluid_on_torch.port.exporting import functions, helpers, layers, losses  # noqa: F401  The writers register.
+from fluid_on_torch.port.exporting.blocks import TESTED, UNSET, BlockWriter, Bound, find_else, targets
 from fluid_on_torch.port.exporting.draft import WRITERS, Draft, Site, Term
+from fluid_on_torch.port.exporting.lists import LIST_WRITERS, arrays_are_lists
 from fluid_on_torch.port.exporting.naming import call, literal, result_hint
-from fluid_on_torch.runtime.control_flow import _written_inside
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.builder import Builder
 from fluid_on_torch.runtime.lowering.lowering import Body
 from fluid_on_torch.runtime.lowering.passes.dead_code import drop_dead_steps
 from fluid_on_torch.runtime.lowering.steps import Node, Step, listed, mapped, nodes_in
 
-Bound = tuple[Term, Term]
-"""A value and its LoD. A LoD's `numbers` are the source for its lengths at each level."""
-
-_UNSET: Bound = Term("None"), Term("", ())
+_FAILURES = (EnforceNotMet, RuntimeError, ValueError, IndexError, AttributeError, TypeError)
 
 
-def _targets(names: Sequence[str], unpack: bool = False) -> str:
-    return f"({', '.join(names)},)" if unpack or len(names) > 1 else names[0]
+def _blank(node: Node) -> Any:
+    """An example from a variable's declaration."""
+    variable: Any = node.variable
+    tensor = torch.ones([2 if size < 0 else size for size in variable.shape], dtype=TORCH[variable.dtype])
+    return TensorArray([Ragged(tensor)]) if variable.type == VarType.LOD_TENSOR_ARRAY else tensor
 
 
 class Translation:
@@ -43,12 +44,14 @@ class Translation:
         builder = Builder(block, CPU, (), Body, closed=True)
         builder.add_ops(block.ops)
         *steps, last = drop_dead_steps(builder.finish(outputs))
-        self.draft = draft
+        self.draft, self.steps, self.is_inner = draft, steps, block.idx > 0
+        self.has_lists = arrays_are_lists(block.program)
+        self.blocks = BlockWriter(draft, self._bound, lambda *inner: Translation(draft, *inner).results)
         self.terms: dict[Node, Term] = {}
         self.readers: dict[Node, list[Step]] = defaultdict(list)
         self.absorbed: set[Step] = set()
         for name, node in builder.inputs.items():
-            self.terms[node], self.terms[node.lod] = given.get(name, _UNSET)  # type: ignore[index]
+            self.terms[node], self.terms[node.lod] = given.get(name, UNSET)  # type: ignore[index]
         for step in (*steps, last):
             for node in step.reads():
                 self.readers[node].append(step)
@@ -63,7 +66,7 @@ class Translation:
         self.results = dict(zip(outputs, map(self._bound, last.inputs["X"])))
 
     def _bound(self, node: Node) -> Bound:
-        return self.terms.get(node, _UNSET[0]), self.terms.get(node.lod, _UNSET[1])  # type: ignore[arg-type]
+        return self.terms.get(node, UNSET[0]), self.terms.get(node.lod, UNSET[1])  # type: ignore[arg-type]
 
     def _needed(self, step: Step) -> list[str]:
         """The output slots that something reads."""
@@ -83,8 +86,16 @@ class Translation:
         ]
         needed = self._needed(step)
         supplied = {name: frozenset(needed) if name == "wanted" else Scope() for name in step.supplied}
-        results = step.kernel(*arguments, **step.keywords, **supplied)
         learned = any(self._bound(node)[0].learned for node in step.reads())
+        if self.is_inner and step.op is not None and step.op.type in TESTED:
+            # The example may not reach this block, and a loop need not end on it.
+            return self._make_up(step, learned)
+        try:
+            results = step.kernel(*arguments, **step.keywords, **supplied)
+        except _FAILURES:
+            if not self.is_inner:
+                raise
+            return self._make_up(step, learned)
         for slot, result in zip(step.outputs, [results] if len(step.outputs) == 1 else results):
             operand = step.outputs[slot]
             found = result if isinstance(operand, list) else [result]
@@ -95,6 +106,12 @@ class Translation:
                 if node is not None:
                     is_float = not isinstance(value, Tensor) or value.is_floating_point()
                     self.terms[node] = Term("None", value, learned=learned and is_float)
+
+    def _make_up(self, step: Step, learned: bool) -> None:
+        for node in (node for slot in self._needed(step) for node in nodes_in(step.outputs[slot])):
+            example = None if node.variable is None or node.variable.type == VarType.STEP_SCOPES else _blank(node)
+            is_float = not isinstance(example, Tensor) or example.is_floating_point()
+            self.terms[node] = Term("None", example, learned=learned and is_float)
 
     def _write(self, step: Step) -> None:
         if step in self.absorbed:
@@ -110,7 +127,9 @@ class Translation:
             joined = [self.draft.assign("lengths", f"torch.cat([{', '.join(level)}])") for level in levels]
             self.terms[step.outputs["Out"]].numbers = joined if self.terms[step.outputs["Out"]].example else []
         elif step.op is not None and step.op._sub_blocks():
-            self._write_block_op(step, step.op)
+            self._write_block_op(step)
+        elif self.has_lists and self._write_list(step):
+            pass
         elif step.kernel is not primitives.random_state and not self._write_by_table(step):
             self._write_kernel(step)
 
@@ -130,9 +149,7 @@ class Translation:
                 self.terms[node].code = names[-1]  # type: ignore[index]
                 if isinstance(self.terms[node].example, Tensor):  # type: ignore[index]
                     self.draft.tensors.add(names[-1])
-        return _targets(
-            names or [self.draft.temporary("")], unpack=isinstance(step.outputs[slot], list) and bool(names)
-        )
+        return targets(names or [self.draft.temporary("")], unpack=isinstance(step.outputs[slot], list) and bool(names))
 
     def _write_by_table(self, step: Step) -> bool:
         writer = WRITERS.get(step.type)
@@ -151,7 +168,7 @@ class Translation:
         if expression.isidentifier():
             self.terms[site.result].code = expression
         else:
-            self.draft.line(f"{_targets([self._name_outputs(step, slot) for slot in slots])} = {expression}")
+            self.draft.line(f"{targets([self._name_outputs(step, slot) for slot in slots])} = {expression}")
             if site.is_random:
                 self.draft.ordered.add(self.terms[site.result].code)
         if site.numbers:
@@ -159,7 +176,7 @@ class Translation:
         return True
 
     def _argument(self, node: Node | None, ragged: bool) -> str:
-        value, lod = _UNSET if node is None else self._bound(node)
+        value, lod = UNSET if node is None else self._bound(node)
         if node is None or not ragged:
             return self.draft.code(value)
         offsets = [call(self.draft.bundle.add(helpers.to_offsets), *lod.numbers)] if lod.numbers else []
@@ -180,10 +197,10 @@ class Translation:
         keywords = {key: "device" if key == "device" else literal(value) for key, value in step.keywords.items()}
         if "wanted" in step.supplied:
             keywords["wanted"] = literal(frozenset(needed))
-        targets = [self._name_outputs(step, slot) if slot in needed else draft.temporary("") for slot in step.outputs]
-        draft.line(f"{_targets(targets)} = {call(function, *arguments, **keywords)}")
+        names = [self._name_outputs(step, slot) if slot in needed else draft.temporary("") for slot in step.outputs]
+        draft.line(f"{targets(names)} = {call(function, *arguments, **keywords)}")
         if step.definition and step.definition.random:
-            draft.ordered.update(re.findall(r"\w+", " ".join(targets)))
+            draft.ordered.update(re.findall(r"\w+", " ".join(names)))
         for node in (node for slot in needed if slot in step.ragged_outputs for node in nodes_in(step.outputs[slot])):
             value, lod = self._bound(node)
             levels = [f"{value.code}.lod[{level}]" for level in range(len(lod.example))]
@@ -192,79 +209,33 @@ class Translation:
         if step.type:
             draft.bundled[step.type] = None
 
-    def _write_block_op(self, step: Step, op: Operator) -> None:
-        given = dict(zip(op._reads(), map(self._bound, step.inputs[READS])))
-        results = {node.name: self._bound(node) for node in step.outputs[WRITES] if node in self.terms}
-        if op.type not in ("while", "conditional_block", "recurrent"):
-            raise NotImplementedError("its blocks have no counterpart")
-        carried = {name: self.draft.temporary(name) for name in _written_inside(op)}
-        for name, code in carried.items():
-            value, lod = given.get(name, _UNSET)
-            if lod.example or results.get(name, _UNSET)[1].example:
-                raise NotImplementedError("it changes a variable that has a LoD")
-            self.draft.line(f"{code} = {self.draft.code(value)}")
-            given[name] = Term(code, value.example, learned=True), lod
+    def _write_block_op(self, step: Step) -> None:
         try:
-            inner = (self._write_recurrent if op.type == "recurrent" else self._write_tested)(op, given, carried)
-        except (EnforceNotMet, RuntimeError, ValueError, IndexError, AttributeError, TypeError) as error:
+            self.blocks.write(step, find_else(step, self.steps[self.steps.index(step) + 1 :]))
+        except _FAILURES as error:
             raise NotImplementedError(f"its block doesn't run on the example: {error}") from error
-        for name, (value, _) in results.items():
-            value.code = carried.get(name, "None")
-            if value.example is None and name in inner:
-                value.example = inner[name][0].example
 
-    def _update(self, variables: Mapping[str, str], values: Mapping[str, Bound]) -> None:
-        """Assign them all at once, since one new value may be another variable's old one."""
-        if any(values[name][1].example for name in variables):
-            raise NotImplementedError("it changes a variable that has a LoD")
-        pairs = [(code, self.draft.code(values[name][0])) for name, code in variables.items()]
-        if any(old in new for old, _ in pairs for _, new in pairs):
-            self.draft.line(f"{_targets([old for old, _ in pairs])} = {_targets([new for _, new in pairs])}")
-        else:
-            for old, new in reversed(pairs):
-                self.draft.line(f"{old} = {new}")
-
-    def _write_tested(self, op: Operator, given: dict[str, Bound], carried: dict[str, str]) -> dict[str, Bound]:
-        def codes(slot: str) -> list[str]:
-            return [self.draft.code(given[name][0]) for name in op.input(slot)]
-
-        if op.type == "while":
-            heading = f"while {codes('Condition')[0]}:"
-        elif op._attrs.get("is_scalar_condition"):
-            heading = f"if {codes('Cond')[0]}:"
-        else:
-            heading = f"if {' and '.join(f'{code}.numel()' for code in codes('Input'))}:"
-        with self.draft.indented(heading):
-            self.draft.line("_ = None")  # So that the block is never empty.
-            inner = Translation(self.draft, op.attr("sub_block"), given, list(carried)).results
-            self._update(carried, inner)
-        return inner
-
-    def _write_recurrent(self, op: Operator, given: dict[str, Bound], carried: dict[str, str]) -> dict[str, Bound]:
-        draft, backwards = self.draft, "[::-1]" * bool(op._attrs.get("reverse"))
-        inside, states, after = dict(given), {}, op._attrs.get("states", [])
-        for old, boot in zip(op._attrs.get("ex_states", []), op._inputs.get("initial_states", [])):
-            states[old] = draft.assign("state", draft.code(given[boot][0]))
-            inside[old] = Term(states[old], given[boot][0].example, learned=True), _UNSET[1]
-        collected = {name: draft.assign("steps", "[]") for name in op.output("outputs")}
-        for name in op.input("inputs"):
-            inside[name] = Term(draft.temporary("step"), given[name][0].example[0], learned=True), _UNSET[1]
-        sequences = [f"{draft.code(given[name][0])}.unbind(){backwards}" for name in op.input("inputs")]
-        steps = _targets([inside[name][0].code for name in op.input("inputs")])
-        with draft.indented(f"for {steps} in {call('zip', *sequences) if len(sequences) > 1 else sequences[0]}:"):
-            inner = Translation(draft, op.attr("sub_block"), inside, [*collected, *after, *carried]).results
-            for name, code in collected.items():
-                draft.line(f"{code}.append({draft.code(inner[name][0])})")
-            self._update(states | carried, inner | {old: inner[new] for old, new in zip(states, after)})
-        carried |= {name: draft.assign(name, f"torch.stack({code}{backwards})") for name, code in collected.items()}
-        return inner
+    def _write_list(self, step: Step) -> bool:
+        if step.kernel is primitives.array_or_empty:
+            code, result = self._bound(step.inputs["X"])[0].code, self.terms[step.outputs["Out"]]
+            result.code = "[]" if code == "None" else code
+            return True
+        is_array = any(isinstance(self._bound(node)[0].example, TensorArray) for node in step.reads())
+        if step.type not in LIST_WRITERS or not is_array:
+            return False
+        site = Site(self.draft, step, self.terms, self.readers)
+        expression, result = LIST_WRITERS[step.type](site), self.terms[step.outputs["Out"]]
+        is_simple = expression.isidentifier() or expression == "[]"
+        result.code = expression if is_simple else self.draft.assign(step.outputs["Out"].name, expression)
+        result.numbers = site.numbers
+        return True
 
 
 def translate(draft: Draft, inputs: Mapping[str, Ragged], weights: Mapping[str, Tensor]) -> str:
     """The source of `forward`, with a temporary for each value."""
     forward, parameters = draft.forward, []
     given = {
-        name: (Term("", value, weight=name, learned=forward.is_trainable(name)), _UNSET[1])
+        name: (Term("", value, weight=name, learned=forward.is_trainable(name)), UNSET[1])
         for name, value in weights.items()
     }
     for name, (data, lod) in inputs.items():
@@ -294,7 +265,7 @@ def translate(draft: Draft, inputs: Mapping[str, Ragged], weights: Mapping[str, 
             draft.refused.setdefault("fetch", "an output is not a dense tensor")
     draft.begin(None)
     outputs = [[draft.code(value), *(lod.numbers or ())] for value, lod in map(results.__getitem__, forward.fetches)]
-    draft.line(f"return {', '.join(_targets(parts) for parts in outputs)}")
+    draft.line(f"return {', '.join(targets(parts) for parts in outputs)}")
     kinds = ["Tensor" if len(parts) == 1 else f"tuple[{', '.join(['Tensor'] * len(parts))}]" for parts in outputs]
     returned = kinds[0] if len(kinds) == 1 else "tuple[Tensor, ...]" if set(kinds) == {"Tensor"} else "tuple"
     return "\n".join([f"def forward({', '.join(['self', *parameters])}) -> {returned}:", *draft.lines])

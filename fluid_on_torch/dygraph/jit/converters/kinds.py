@@ -8,7 +8,7 @@ from typing import Any
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, VarType, dtype_name
 from fluid_on_torch.dygraph.jit.converters import numbers
 from fluid_on_torch.dygraph.jit.converters.numbers import Number
-from fluid_on_torch.framework import Value, default_main_program
+from fluid_on_torch.framework import Value, default_main_program, unique_name
 from fluid_on_torch.framework.ir.variable import TracedVariable
 
 
@@ -39,10 +39,10 @@ class TensorKind:
         variable.shape, variable.dtype, variable.lod_level = self.shape, self.dtype, self.lod_level
         return (Number if self.is_number else TracedVariable).of(variable)
 
-    def declare(self) -> Any:
+    def declare(self, hint: str) -> Any:
         """A new variable. It only passes a value on, and so its gradient, under `no_grad` too."""
-        variable = default_main_program().current_block().create_var()
-        variable.stop_gradient = self.is_number
+        variable = default_main_program().current_block().create_var(name=f"{unique_name.generate(hint)}.tmp_0")
+        variable.stop_gradient = False
         return self.describe(variable)
 
     def tensor(self, value: Any) -> Any:

@@ -7,6 +7,7 @@ differs is a kind, for which a variable is declared outside the block and writte
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -88,17 +89,23 @@ def alike(first: ByPlace, second: ByPlace) -> bool:
     )
 
 
-def _declare(leaf: Any) -> Any:
+def _hint(place: Place) -> str:
+    """The user's own name, for the variable."""
+    is_name = isinstance(place.key, str) and place.key.isascii() and place.key.isidentifier()
+    return place.key.removeprefix("_jit_") if is_name else "item"
+
+
+def _declare(hint: str, leaf: Any) -> Any:
     if isinstance(leaf, ArrayKind) and leaf.name is not None:
         return TensorList.of(default_main_program().current_block()._var_recursive(leaf.name), leaf.kind)
     if isinstance(leaf, ArrayKind):
         return TensorList.holding([], leaf.kind)
-    return leaf.declare() if isinstance(leaf, TensorKind) else leaf
+    return leaf.declare(hint) if isinstance(leaf, TensorKind) else leaf
 
 
 def declare(patterns: ByPlace) -> dict[Place, Any]:
     """The values that the places have once the paths have met, with new variables in the current block."""
-    return {place: map_nest(_declare, pattern) for place, pattern in patterns.items()}
+    return {place: map_nest(functools.partial(_declare, _hint(place)), pattern) for place, pattern in patterns.items()}
 
 
 def _copies(pattern: Any, target: Any, value: Any) -> Iterator[tuple[Any, Any, TensorKind]]:
@@ -140,4 +147,4 @@ def overwrite(patterns: ByPlace, targets: ByPlace, values: ByPlace) -> None:
 
 
 def _held(source: Any) -> Any:
-    return emit("assign", X=source, into={"Out": _declare(_loosened(source))})
+    return emit("assign", X=source, into={"Out": _declare("held", _loosened(source))})
