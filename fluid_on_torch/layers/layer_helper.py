@@ -24,6 +24,7 @@ from fluid_on_torch.framework.tensor.operands import activate
 from fluid_on_torch.layers.initializers import GLOBAL_INITIALIZERS
 from fluid_on_torch.layers.param_attr import ParamAttr, WeightNormParamAttr
 from fluid_on_torch.layers.weight_norm import normalized_weight
+from fluid_on_torch.ops.schema.dialects import in_dialect
 
 
 class LayerHelperBase:
@@ -48,6 +49,9 @@ class LayerHelperBase:
         return emit(op_type, name=self.name, **arguments)
 
     def append_op(self, *args: Any, **kwargs: Any) -> Any:
+        """Append an op, which behaves as it does in the dialect's release."""
+        if later := in_dialect(kwargs.get("type") or (args[0] if args else "")):
+            kwargs["attrs"] = {**later, **(kwargs.get("attrs") or {})}
         return self.main_program.current_block().append_op(*args, **kwargs)
 
     def to_variable(self, value: Any, name: str | None = None) -> Any:

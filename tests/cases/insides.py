@@ -89,6 +89,23 @@ def private_bases(fluid):
         }
 
 
+def slope_at_zero(fluid):
+    p = importlib.import_module("paddle")
+    with fluid.dygraph.guard():
+        x = p.to_tensor([-1.0, 0.0, 1.0], stop_gradient=False)
+        p.nn.functional.leaky_relu(x, 0.2).sum().backward()
+        return {"slopes": x.grad.numpy()}
+
+
+def own_wrapper(fluid):
+    """An op that a project appends itself has its release's rule, here that a remainder has the divisor's sign."""
+    x, y = (fluid.layers.fill_constant([1], "int64", value) for value in (-7, 3))
+    helper = fluid.layer_helper.LayerHelper("remainder")
+    out = helper.create_variable_for_type_inference("int64")
+    helper.append_op(type="elementwise_mod", inputs={"X": x, "Y": y}, outputs={"Out": out})
+    return {"out": fluid.Executor().run(fetch_list=[out])[0]}
+
+
 def for_both(function, label="", **arguments):
     return [Scenario(function, f"{label}{api}", api=api, **arguments) for api in ("2.3", "2.6")]
 
@@ -97,5 +114,7 @@ CASES = [
     *(case for kind in ("SGD", "Momentum", "Adam", "AdamW") for case in for_both(optimizer_groups, kind, kind=kind)),
     *(case for function in (plain_tensor_is_trained, ignored_labels, frozen_norms) for case in for_both(function)),
     *for_both(resumed_cosine),
+    *for_both(slope_at_zero),
+    Scenario(own_wrapper, api="2.3"),
     Scenario(private_bases, api="2.3"),
 ]

@@ -42,3 +42,11 @@ def test_dialect(case, tmp_path):
     verdict = scan_dialect([tmp_path / "main.py"])
     assert verdict.api == expected
     assert (verdict.reason is None) == (expected == "1.8")
+
+
+@pytest.mark.parametrize(("loading", "expected"), [("importlib.import_module(name)", "2.3"), ("", "2.6")])
+def test_a_script_that_loads_its_model_by_name_is_judged_by_its_neighbours(loading, expected, tmp_path):
+    (tmp_path / "train.py").write_text(f"import importlib, paddle\npaddle.seed(1)\n{loading}")
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/net.py").write_text(FLUID)
+    assert scan_dialect([tmp_path / "train.py"]).api == expected

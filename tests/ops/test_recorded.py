@@ -1,6 +1,9 @@
 """Every case in cases/ against what real Paddle gave. `--family NAME` runs one file of them."""
 
+import copy
 import functools
+import os
+import re
 from unittest import mock
 
 import casebook
@@ -14,6 +17,7 @@ from fluid_on_torch.core.values import map_tensors, tensors_in
 from fluid_on_torch.framework import VarBase, default_main_program, mode
 from fluid_on_torch.framework.eager.aliasing import is_alias_of
 from fluid_on_torch.ops.schema import registry, shapes
+from fluid_on_torch.ops.schema.dialects import in_dialect
 from fluid_on_torch.runtime import executor
 
 read_recording = functools.cache(casebook.read_recording)
@@ -23,7 +27,15 @@ run_module = executor.run_module
 def pytest_generate_tests(metafunc):
     families = metafunc.config.getoption("family") or casebook.FAMILIES
     rows = [pytest.param(name, case, id=f"{name}:{case.name}") for name in families for case in casebook.cases_of(name)]
+    if metafunc.function is test_matches_paddle_2_3:
+        rows = [row for row in rows if is_checked_on_2_3(*row.values)]
     metafunc.parametrize(("family", "case"), rows)
+
+
+def is_checked_on_2_3(family, case):
+    """The cases in which Paddle 2.3.2 differs from their own release, or with ALL_ON_2_3=1 all that it can run."""
+    stamp, values = read_recording(casebook.recording_path(family, "on-2.3")).get(case.name, (None, None))
+    return stamp == case.stamp and bool(values or os.environ.get("ALL_ON_2_3"))
 
 
 def assert_same(actual, expected, key, tolerance):
@@ -125,3 +137,37 @@ def test_matches_paddle(family, case, monkeypatch):
     if is_kernel:
         check_declarations(case, fluid, expected)
         check_eagerly(case, fluid, expected)
+
+
+UNLIKE_2_3 = {
+    "image_classifier|cloned_after_min|inplace_abn|train-(batch|spectral)_norm": "2.3.2 declares other variables",
+    "attached_sparse": "2.3.2 builds it of other ops",
+    "generate_proposals-|matmul-heads|empty-no_elements|reduce_sum-(int32|no_axes)|cumsum-flat|fill_constant-long|"
+    "gather-axis_zero_sums|scatter-(last|summed)|adam-tensor_betas|trace-offset|logits-weighted|arg_max-flat": (
+        "The bare op has the attributes and results of another release"
+    ),
+    "put_along_axis-add|prroi_pool|drawn-(503|504|511)|gradient_rules|decoding-teacher": "2.3.2 has other gradients",
+    "randint-|shuffle_batch-seeded|gaussian_random_batch_size_like|language_model-alias": "It draws other numbers",
+    "Adam_sparse": "2.3.2 moves the rows that have no gradient by slightly other steps",
+    "bits_of_priors": "The last bits differ",
+    "running_measures": "2.3.2's ctr_metric_bundle gives another sum of squares",
+    "layers_with_tensor_arg|functions-p.argmax|static_functions-p.sort": "2.3.2 has the shape [] where we have [1]",
+}
+"""Patterns of the cases in which the `2.3` dialect is known to differ from Paddle 2.3.2."""
+
+
+def test_matches_paddle_2_3(family, case, use_dialect, request):
+    for pattern, reason in UNLIKE_2_3.items():
+        if re.search(pattern, case.name):
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+    own, on_2_3 = (read_recording(casebook.recording_path(family, api))[case.name][1] for api in (case.api, "on-2.3"))
+    use_dialect("2.3")
+    if isinstance(case, casebook.Case):  # A layer would choose these attributes by the dialect.
+        case = copy.copy(case)
+        case.attrs = {key: x for key, x in case.attrs.items() if key not in ("zero_dim", "floored")} | in_dialect(
+            case.op
+        )
+    actual, expected = case.run(casebook.load_fluid("2.3")), on_2_3 or own
+    assert sorted(actual) == sorted(expected)
+    for key in expected.keys() - {"outputs that take a LoD"}:  # Every dialect shares LoD as 1.8 does.
+        assert_same(actual[key], expected[key], key, case.tolerance)

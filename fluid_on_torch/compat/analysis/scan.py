@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import itertools
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable
@@ -23,6 +26,9 @@ _IN_1_X = {
     "paddle.incubate": "hapi",
     "paddle.utils": "Ploter dump_config image_util plot plotcurve preprocess_img preprocess_util profiler show_pb",
 }
+_IMPORTS_BY_NAME = ("import_module", "__import__")
+_IMPORTS_FLUID = re.compile(rb"^\s*(import paddle\.fluid|from paddle\.fluid|from paddle import fluid)\b", re.MULTILINE)
+_MOST_NEIGHBOURS = 500
 
 
 class Verdict(NamedTuple):
@@ -60,7 +66,18 @@ def scan_dialect(scripts: Iterable[Path], search_path: Iterable[Path] = ()) -> V
         return Verdict("2.6", next(reason for _, reason in evidence if reason.startswith("paddle.base ")))
     # 2.6 has no `paddle.fluid`, and its losses can't be indexed.
     is_older = "fluid" in packages or any(file.usage.takes_first_of_numpy for file, _ in files)
+    if not is_older and not mentioned.isdisjoint(_IMPORTS_BY_NAME):
+        is_older = _has_fluid_beside(files[0][0].source.path)
     return Verdict("2.3" if is_older else "2.6", reasons[0])
+
+
+def _has_fluid_beside(script: Path) -> bool:
+    """For a script that loads its model by a computed name, the files in and below its folder stand in for that."""
+    for path in itertools.islice(script.parent.rglob("*.py"), _MOST_NEIGHBOURS):
+        with contextlib.suppress(OSError):
+            if _IMPORTS_FLUID.search(path.read_bytes()):
+                return True
+    return False
 
 
 def _needing_2_x(use: Use) -> str | None:

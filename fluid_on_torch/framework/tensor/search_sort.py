@@ -21,6 +21,7 @@ def _position(kind: str) -> Callable[..., Value]:
         x: Value, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: str | None = None
     ) -> Value:
         attrs: dict[str, Any] = {"axis": int(axis or 0), "flatten": axis is None, "dtype": var_type(dtype)}
+        keepdim = keepdim and not (axis is None and scalar_rank())  # Before 2.5, a flat position is always [1].
         return emit(
             f"arg_{kind}", name=name, stop_gradient=True, X=x, keepdims=keepdim, zero_dim=not scalar_rank(), **attrs
         )

@@ -81,9 +81,26 @@ def gelu(X: Tensor, *, approximate: bool = False) -> Tensor:
     return functional.gelu(X, approximate="tanh" if approximate else "none")
 
 
+class _LeakyRelu(torch.autograd.Function):
+    """From Paddle 2.0 the slope at 0 is 1, where torch's is alpha."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, alpha: float) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.alpha = alpha
+        return functional.leaky_relu(x, alpha)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        of_negatives = torch.ops.aten.threshold_backward(gradient, -ctx.saved_tensors[0], 0)
+        return (gradient - of_negatives).add(of_negatives, alpha=ctx.alpha), None
+
+
 @op("leaky_relu", shape=SAME, grad_reads=("Out",))
 def leaky_relu(X: Tensor, *, alpha: float = 0.02, by_sign: bool = False) -> Tensor:
     """max(x, alpha · x). With `by_sign` (as from Paddle 2.0) an alpha above 1 also applies to the negative side."""
+    if by_sign and X.requires_grad:
+        return _LeakyRelu.apply(X, alpha)
     return functional.leaky_relu(X, alpha) if alpha <= 1 or by_sign else torch.where(X > 0, alpha * X, X)
 
 
