@@ -177,7 +177,9 @@ def numpy_values(x):
 @construct
 def assert_and_shapes(x):
     assert x.shape == (x * 2).shape and x.shape[0] > 0, "no rows"
-    return L.reshape(x, [3, x.shape[0]])
+    if x.shape[0] > 100:
+        raise ValueError("too many rows")
+    return L.reshape(x, [3, x.shape[0]]) / x.size
 
 
 @construct

@@ -90,6 +90,8 @@ def enable_dygraph(place: Any = None) -> None:
     """Run layers at once from now on."""
     if not mode.eager and dialect.current().enable_dygraph_is_guard:
         _enabled.enter_context(guard(place))
+    elif not mode.eager:
+        _enabled.enter_context(unique_name.guard())  # So that a model with named parameters can be made again.
     mode.switch(True, place)
 
 
@@ -145,7 +147,9 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
     if isinstance(value, np.ndarray) and dtype is not None:
         value = value.astype(dtype_name(dtype), copy=False)
     if isinstance(value, np.ndarray) and not mode.eager:
-        return assign(value)
+        # An op's attributes hold few types, and dygraph code expects the array's own.
+        is_literal = mode.tracer is None or value.dtype.name in ("bool", "float32", "int32", "int64")
+        return assign(value) if is_literal else emit("assign", X=VarBase(value), stop_gradient=True)
     if isinstance(value, np.ndarray) and dialect.current().complex_as_pair and value.dtype.kind == "c":
         name = name or unique_name.generate("_generated_var")
         return ComplexVariable(VarBase(value.real, name=f"{name}.real"), VarBase(value.imag, name=f"{name}.imag"))

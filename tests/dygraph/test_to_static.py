@@ -3,6 +3,7 @@
 import copy
 import re
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -170,6 +171,11 @@ class Stateful(D.Layer):
         self.calls += 1
         return x * self.calls
 
+    def counts_some(self, x):
+        if L.mean(x) > 0:
+            self.calls += 1
+        return self.calls * (x / 4)
+
     def appends(self, x):
         self.history.append(x)
         return sum(self.history)
@@ -187,7 +193,7 @@ class Stateful(D.Layer):
 
 
 @pytest.mark.filterwarnings("ignore:.*runs eagerly")
-@pytest.mark.parametrize("method", ["counts", "appends", "carries", "draws", "writes_its_argument"])
+@pytest.mark.parametrize("method", ["counts", "counts_some", "appends", "carries", "draws", "writes_its_argument"])
 def test_python_state_moves_on_at_every_call(method):
     def results(function):
         x = D.to_variable(np.ones(2, "float32"))
@@ -349,3 +355,26 @@ def test_writes_in_place_take_effect(use_dialect):
     assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)
     with pytest.warns(UserWarning, match="memory another one shares"):
         assert_like_eager(jit.to_static(through_a_view, ROWS), through_a_view)
+
+
+def test_a_raise_and_a_float64_constant_act_as_they_do_eagerly():
+    @D.declarative
+    def function(x):
+        if L.mean(x) > 1:
+            raise KeyError("too large")
+        return x + D.to_variable(np.array([0.1]))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert function(np.zeros(1)).numpy().tolist() == [0.1]
+    with pytest.raises(KeyError):
+        function(np.full(1, 2.0))
+
+
+def test_dygraph_mode_starts_with_free_parameter_names(use_dialect):
+    use_dialect("2.3")
+    for _ in range(2):
+        D.disable_dygraph()
+        D.enable_dygraph()
+        assert D.Linear(1, 1, param_attr="shared").weight.name == "shared"
+    D.disable_dygraph()

@@ -16,6 +16,7 @@ from fluid_on_torch.dygraph.jit import execution, validation
 from fluid_on_torch.dygraph.jit.converters.calls import convert_call, converting
 from fluid_on_torch.dygraph.jit.converters.conversion import Conversion, explain, users_line
 from fluid_on_torch.dygraph.jit.converters.lists import TensorList
+from fluid_on_torch.dygraph.jit.converters.numbers import Number
 from fluid_on_torch.dygraph.jit.state import Place, Snapshot, copy_nest, leaves, map_nest, rebuilt
 from fluid_on_torch.dygraph.jit.trace import InputSpec, Trace, extract_vars
 from fluid_on_torch.framework import (
@@ -98,7 +99,9 @@ class ConcreteProgram(Trace):
         body = execution.lower(self.main_program, self._fetches, settled=[feed.name for feed in self.feeds])
         values = dict(zip(self._fetches, execution.run_whole(body, given, self._fetches)))
         for place, value in self.writes.items():
-            place.write(_filled(value, values))
+            numbers = {x.name: values[x.name].numpy() for x in leaves(value) if isinstance(x, Number)}
+            numbers = {name: array.item() if array.size == 1 else array for name, array in numbers.items()}
+            place.write(_filled(value, values | numbers))
         return _filled(self.result, values)
 
     def carried_tensors(self) -> list[str]:

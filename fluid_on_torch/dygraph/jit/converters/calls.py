@@ -118,7 +118,8 @@ def convert_call(func: Any) -> Any:
 class Converters:
     """What rewritten code knows as `_jit`."""
 
-    call, locals_, shape, iterable = convert_call, builtins.locals_, numbers.shape, sequences.iterable
+    call, locals_, iterable = convert_call, builtins.locals_, sequences.iterable
+    shape, size, raises_if = numbers.shape, numbers.size, control_flow.raises_if
     if_, while_, for_ = control_flow.if_, control_flow.while_, control_flow.for_
     and_, or_, not_, truth = control_flow.and_, control_flow.or_, control_flow.not_, control_flow.truth
     if_expression, assert_, comprehension = control_flow.if_expression, control_flow.assert_, control_flow.comprehension

@@ -122,6 +122,14 @@ def assert_(test: Any) -> bool:
     return True
 
 
+def raises_if(test: Any, raising: bool) -> bool:
+    """The test of an `if` that raises when the test is `raising`. Where a tensor decides, that is an `assert`."""
+    if not is_symbolic(holds := truth(test)):
+        return holds
+    assert_(not_(holds) if raising else holds)
+    return not raising
+
+
 def _is_cut(kind: TensorKind, target: Any) -> bool:
     return target.stop_gradient and kind.dtype in DIFFERENTIABLE and not kind.is_number
 

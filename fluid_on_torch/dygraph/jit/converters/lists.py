@@ -73,7 +73,9 @@ def array_in(value: Any) -> TensorList | None:
     if isinstance(value, Variable):
         is_array = value.type == ARRAY
         return TensorList.of(value, TensorKind(value.dtype, value.shape or (-1,))) if is_array else None
-    if not isinstance(value, (list, tuple)) or not any(isinstance(item, TensorList) for item in value):
+    if not isinstance(value, (list, tuple)) or not any(
+        isinstance(item, TensorList) for item in (*value[:1], *value[-1:])
+    ):
         return None
     if len(value) > 1:
         refuse("a list whose length depends on a tensor was joined to another: use append or extend")

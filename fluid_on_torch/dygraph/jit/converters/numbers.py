@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -91,7 +92,7 @@ def _operator(name: str, compute: Callable[[Value, Value], Any], reverse: bool =
             return getattr(operator, name)(*(reversed(pair) if reverse else pair))
         if not isinstance(other, (Number, *PYTHON_NUMBERS)):
             return NotImplemented
-        is_small = isinstance(other, (int, np.integer)) and abs(other) < 2**15
+        is_small = isinstance(other, (int, np.integer)) and abs(other) < 2**20
         fractional = name == "truediv" or (name == "pow" and not isinstance(other, Value) and not reverse and other < 0)
         least = VarType.FP32 if fractional else VarType.INT32
         pair = [as_tensor(x, wider(least, self.dtype, least if is_small else dtype_of(other))) for x in (self, other)]
@@ -180,6 +181,11 @@ class Shape(list):  # type: ignore[type-arg]
     def __ne__(self, other: Any) -> Any:
         equal = self == other
         return logical("logical_not", equal) if is_symbolic(equal) else not equal
+
+
+def size(value: Any) -> Any:
+    """`value.size`, which is a method of a variable, and the number of elements of an eager tensor."""
+    return math.prod(shape(value)) if isinstance(value, Variable) and is_symbolic(value) else value.size
 
 
 def shape(value: Any) -> Any:

@@ -89,12 +89,32 @@ class Logic(ScopePass):
         return node
 
 
+class Raises(ScopePass):
+    """An `if` with a branch that ends in `raise` checks its input, unless the function itself may catch that."""
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        return node if node.handlers else self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> ast.stmt:
+        self.generic_visit(node)
+        then, otherwise = (bool(side) and isinstance(side[-1], ast.Raise) for side in (node.body, node.orelse))
+        if then or otherwise:
+            node.test = converter("raises_if", node.test, node.test, ast.Constant(then))
+        return node
+
+
 class Shapes(ScopePass):
-    """`x.shape`, whose unknown sizes are read when the Program runs."""
+    """`x.shape` and `x.size`, whose unknown sizes are read when the Program runs."""
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node.func)  # `x.size()` stays a method.
+        node.args, node.keywords = [*map(self.visit, node.args)], [*map(self.visit, node.keywords)]
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
-        return converter("shape", node, node.value) if node.attr == "shape" and isinstance(node.ctx, ast.Load) else node
+        is_size = node.attr in ("shape", "size") and isinstance(node.ctx, ast.Load)
+        return converter(node.attr, node, node.value) if is_size else node
 
 
 class Lists(ScopePass):
@@ -144,3 +164,7 @@ class Calls(ScopePass):
         if not (syntax.is_converter(node.func) or getattr(node.func, "id", None) in _READ_THEIR_CALLER):
             node.func = converter("call", node.func, node.func)
         return node
+
+
+PASSES = (ChainedComparisons, Logic, Raises, Shapes, Lists, Calls)
+"""In order. `Frames` comes before them and before the jumps are lowered."""

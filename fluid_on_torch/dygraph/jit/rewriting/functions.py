@@ -36,9 +36,8 @@ def _rewrite(function: ast.FunctionDef) -> None:
     jumps.lower_returns(function)
     jumps.lower_breaks(function)
     liveness.mark_temporaries(function, outer_names)
-    for kind in (expressions.ChainedComparisons, expressions.Logic, expressions.Shapes, expressions.Lists):
+    for kind in expressions.PASSES:
         kind().run(function)
-    expressions.Calls().run(function)
     (control_flow := statements.ControlFlow(declared.globals)).run(function)
     # An annotation makes a name local and gives it no value, so reading it too early fails as it did.
     local = sorted(control_flow.shared - outer_names - set(parameters))
