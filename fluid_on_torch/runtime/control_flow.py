@@ -24,9 +24,12 @@ def _written_inside(op: Operator) -> list[str]:
 @block_op("while")
 def while_loop(op: Operator, lower: LowerBody) -> RunBlockOp:
     """Run the block for as long as Condition holds."""
-    body, (condition,) = lower(op.attr("sub_block"), _written_inside(op)), op.input("Condition")
+    written, (condition,) = _written_inside(op), op.input("Condition")
+    body = lower(op.attr("sub_block"), written, changing=set(written))
 
     def run(values: dict[str, Ragged], scope: Scope) -> None:
+        if _holds(values[condition]):
+            body.start(values)
         while _holds(values[condition]):
             values.update(body(values, scope))
 
@@ -56,13 +59,15 @@ def recurrent(op: Operator, lower: LowerBody) -> RunBlockOp:
     inputs, outputs, boots = op.input("inputs"), op.output("outputs"), op._inputs.get("initial_states", [])
     before, after = op._attrs.get("ex_states", []), op._attrs.get("states", [])
     shared = _written_inside(op)
-    body, direction = lower(op.attr("sub_block"), [*outputs, *after, *shared]), -1 if op._attrs.get("reverse") else 1
+    body = lower(op.attr("sub_block"), [*outputs, *after, *shared], changing={*inputs, *before, *shared})
+    direction = -1 if op._attrs.get("reverse") else 1
 
     def run(values: dict[str, Ragged], scope: Scope) -> None:
         sequences = [values[name].data.unbind() for name in inputs]
         if len({len(steps) for steps in sequences}) != 1 or not sequences[0]:
             raise ValueError(f"the step inputs must have one length above zero, got {list(map(len, sequences))}")
         inside, results = values | {name: values[boot] for name, boot in zip(before, boots)}, []
+        body.start(inside)
         for step in list(zip(*sequences))[::direction]:
             inside.update(zip(inputs, map(Ragged, step)))
             results.append(body(inside, scope))

@@ -238,3 +238,21 @@ def test_the_logarithm_of_a_softmax_keeps_its_floor(monkeypatch):
 
     feed = {"x": np.float32([[0, 1, 2], [0, 200, 199]])}
     assert "log_of_softmax" in fused_and_plain(build, feed, monkeypatch)
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_loop_multiplies_its_inputs_at_once_and_lifts_what_never_changes(alone, monkeypatch):
+    def build():
+        rnn, words = layers.DynamicRNN(), fluid.data("words", [None, 1], "int64", lod_level=1)
+        vectors, weight = layers.embedding(words, [5, 3]), layers.create_parameter([3, 3], "float32")
+        with rnn.block():
+            word, state = rnn.step_input(vectors), rnn.memory(shape=[3])
+            new = layers.fc(word, 3) + state if alone else layers.fc([state, word], 3, act="tanh")
+            rnn.update_memory(state, layers.matmul(new, layers.sin(layers.transpose(weight, [1, 0]))))
+            rnn.output(new)
+        return trained(rnn())
+
+    lifted, lift = [], lowering.lift_invariants
+    monkeypatch.setattr(lowering, "lift_invariants", lambda *given: lifted.append(lift(*given)) or lifted[-1])
+    fused_and_plain(build, {"words": fluid.create_lod_tensor(WORDS, [[3, 1, 2]], fluid.CPUPlace())}, monkeypatch)
+    assert {"products_of_items", "sin"} <= {step.kernel.__name__ for step in lifted[0][0]}

@@ -246,8 +246,8 @@ class Builder:
         """An op with blocks is one step, from all that it reads to all that it writes."""
         bodies = []
 
-        def lower(block: Block, outputs: Sequence[str]) -> Any:
-            bodies.append(self.lower_body(block, outputs, self.device, self.observed))
+        def lower(block: Block, outputs: Sequence[str], **options: Any) -> Any:
+            bodies.append(self.lower_body(block, outputs, self.device, self.observed, **options))
             return bodies[-1]
 
         run, reads, writes = BLOCK_OPS[op.type](op, lower), op._reads(), op._writes()

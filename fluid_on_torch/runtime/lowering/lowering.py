@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,8 +16,11 @@ from fluid_on_torch.framework import Block, Operator, Program
 from fluid_on_torch.runtime.lowering import observers, passes
 from fluid_on_torch.runtime.lowering.builder import BLOCK_OPS, Builder
 from fluid_on_torch.runtime.lowering.codegen import Compiled
+from fluid_on_torch.runtime.lowering.passes.loop_invariants import lift_invariants
+from fluid_on_torch.runtime.lowering.steps import Node, Step, nodes_in
 
 NO_FUSION_VARIABLE = "FLUID_ON_TORCH_NO_FUSION"
+_LIFTED = "@LIFTED@"
 CACHED_MODULES = 32
 """How many combinations of feeds and fetches each Program keeps a module for."""
 
@@ -26,22 +29,53 @@ fusion = not os.environ.get(NO_FUSION_VARIABLE)
 
 
 class Body:
-    """A block as a function of named values, which autograd can see through. It leaves the Scope alone."""
+    """A block as a function of named values, which autograd can see through. It leaves the Scope alone.
+
+    A loop names in `changing` the values that differ from turn to turn, and calls `start` before its first turn.
+    """
 
     replays = False
 
-    def __init__(self, block: Block, outputs: Sequence[str], device: torch.device, observed: bool = False) -> None:
-        builder = Builder(block, device, (), type(self), closed=True, observed=observed)
+    def __init__(
+        self,
+        block: Block,
+        outputs: Sequence[str],
+        device: torch.device,
+        observed: bool = False,
+        changing: Collection[str] | None = None,
+    ) -> None:
+        builder, fuse = Builder(block, device, (), type(self), closed=True, observed=observed), fusion and not observed
         builder.add_ops(block.ops)
-        steps = passes.optimize_body(builder.finish(outputs), fusion and not observed, device, self.replays)
-        read = {node for step in steps for node in step.reads()}
-        inputs = {name: node for name, node in builder.inputs.items() if node in read or node.lod in read}
-        self.inputs, self.outputs = list(inputs), list(outputs)
-        self.effect, self.random = any(step.effect for step in steps[:-1]), builder.random
-        self.compiled = Compiled(list(inputs.values()), steps)
+        steps = passes.optimize_body(builder.finish(outputs), fuse, device)
+        self.outputs, self.random = list(outputs), builder.random
+        self.effect, self._lifted = any(step.effect for step in steps[:-1]), None
+        if fuse and self.replays:
+            if changing is not None and not self.effect:
+                steps = self._lift(steps, builder.inputs, changing)
+            steps = passes.optimize_sub_block(steps, device)
+        self.inputs, self.compiled = _compiled(builder.inputs, steps)
+
+    def _lift(self, steps: list[Step], inputs: dict[str, Node], changing: Collection[str]) -> list[Step]:
+        unchanging = nodes_in([x for name, node in inputs.items() if name not in changing for x in (node, node.lod)])
+        lifted, steps = lift_invariants(steps, unchanging, inputs.setdefault(_LIFTED, Node(_LIFTED)))
+        self._lifted = _compiled(inputs, lifted) if lifted else None
+        return steps
+
+    def start(self, values: dict[str, Ragged]) -> None:
+        """Add to `values` what all the turns of a loop share."""
+        if self._lifted is not None:
+            names, compiled = self._lifted
+            values[_LIFTED] = Ragged(compiled(None, *[values.get(name, NOTHING) for name in names]))
 
     def __call__(self, values: Mapping[str, Ragged], scope: Scope | None) -> dict[str, Ragged]:
         return dict(zip(self.outputs, self.compiled(scope, *[values.get(name, NOTHING) for name in self.inputs])))
+
+
+def _compiled(inputs: Mapping[str, Node], steps: list[Step]) -> tuple[list[str], Compiled]:
+    """The names of the inputs that the steps read, and the module of those."""
+    read = {node for step in steps for node in step.reads()}
+    used = {name: node for name, node in inputs.items() if node in read or node.lod in read}
+    return list(used), Compiled(list(used.values()), steps)
 
 
 class _ProgramBody(Body):
@@ -50,7 +84,8 @@ class _ProgramBody(Body):
     replays = True
 
 
-LowerBody = Callable[[Block, Sequence[str]], Body]
+LowerBody = Callable[..., Body]
+"""Takes a block, the names to give, and for a loop `changing`."""
 RunBlockOp = Callable[[dict[str, Ragged], Scope], None]
 
 

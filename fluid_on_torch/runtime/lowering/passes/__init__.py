@@ -42,7 +42,11 @@ def optimize(
     return group_loads(form_regions(defer_weight_gradients(steps) if device == CPU else steps, device))
 
 
-def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU, replays: bool = False) -> list[Step]:
+def optimize_body(steps: list[Step], fuse: bool, device: torch.device = CPU) -> list[Step]:
     """The passes for a closed graph."""
-    steps = place_steps(drop_dead_steps(_fuse_forward(steps, is_body=True) if fuse else steps), device)
-    return form_regions(note_uses_in_body(steps), device, is_body=True) if fuse and replays else steps
+    return place_steps(drop_dead_steps(_fuse_forward(steps, is_body=True) if fuse else steps), device)
+
+
+def optimize_sub_block(steps: list[Step], device: torch.device) -> list[Step]:
+    """Further passes for a closed graph that only an Executor runs."""
+    return form_regions(note_uses_in_body(drop_dead_steps(steps)), device, is_body=True)

@@ -77,8 +77,12 @@ def _fuse_bias(chains: Chains, add: Step) -> None:
 
 def summed_products(xs: list[Tensor], weights: list[Tensor], bias: Tensor) -> Tensor:
     """An `fc` of several inputs: each product is added onto the last, with no sums of its own."""
-    total = dense(xs[0], weights[0], bias)
-    for x, weight in zip(xs[1:], weights[1:]):
+    return added_products(xs[1:], weights[1:], dense(xs[0], weights[0], bias))
+
+
+def added_products(xs: list[Tensor], weights: list[Tensor], total: Tensor) -> Tensor:
+    """total + Σ x @ weight."""
+    for x, weight in zip(xs, weights):
         if x.shape[0] != total.shape[0]:
             raise ValueError(f"all inputs must have {len(total)} rows, got the shape {list(x.shape)}")
         total = add_product(total, x if x.dim() == 2 else x.flatten(1), weight)

@@ -9,6 +9,7 @@ import torch
 from fluid_on_torch.core.dtypes import VarType
 from fluid_on_torch.runtime.lowering import primitives
 from fluid_on_torch.runtime.lowering.builder import is_sparse
+from fluid_on_torch.runtime.lowering.passes.loop_invariants import unpacked
 from fluid_on_torch.runtime.lowering.passes.patterns import as_module
 from fluid_on_torch.runtime.lowering.replay import inductor
 from fluid_on_torch.runtime.lowering.replay.region import Region
@@ -24,7 +25,7 @@ def _is_array(node: Node) -> bool:
 
 def _stays_outside(step: Step, is_body: bool) -> bool:
     """A copy must be new on every run, the size of merged sparse rows depends on values, and a loop's arrays grow."""
-    if step.kernel is primitives.own or any(map(is_sparse, step.reads())):
+    if step.kernel in (primitives.own, unpacked) or any(map(is_sparse, step.reads())):
         return True
     return is_body and any(map(_is_array, step.reads()))
 

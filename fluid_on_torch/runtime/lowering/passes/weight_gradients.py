@@ -51,8 +51,8 @@ def _recorded(result: Tensor) -> Tensor:
     return result if result.requires_grad else result.requires_grad_()
 
 
-def _noting_products(kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """For a kernel of (x, weight, perhaps a bias), or of lists of the first two, that gives Σ x @ weight + bias."""
+def _noting_products(kernel: Callable[..., Tensor], has_bias: bool) -> Callable[..., Tensor]:
+    """For a kernel of x and a weight, or of lists of them, that gives Σ x @ weight, perhaps plus a third operand."""
 
     def product(x: Any, weight: Any, *bias: Tensor, **attrs: Any) -> Tensor:
         several = type(x) is list
@@ -61,10 +61,9 @@ def _noting_products(kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
             is_noted = hasattr(matrix, "noted_uses") and matrix.dim() == 2 and operand.dim() > 1
             if not is_noted or operand.numel() > MOST_ROWS * matrix.shape[0] or not operand.numel():
                 return kernel(x, weight, *bias, **attrs)
-        width = pairs[0][1].shape[1:]
-        if bias and (bias[0].shape != width or bias[0].dtype is not pairs[0][1].dtype):
+        if has_bias and (bias[0].shape, bias[0].dtype) != (pairs[0][1].shape[1:], pairs[0][1].dtype):
             return kernel(x, weight, *bias, **attrs)
-        of_bias = getattr(bias[0], "noted_uses", None) if bias else None
+        of_bias = getattr(bias[0], "noted_uses", None) if has_bias else None
         detached = [matrix.noted_uses.weight for matrix in weight] if several else weight.noted_uses.weight
         result = _recorded(kernel(x, detached, *([of_bias.weight] if of_bias else bias), **attrs))
         for operand, matrix in pairs:
@@ -151,7 +150,7 @@ def backpropagate_uses(
 def _is_product(step: Step) -> bool:
     if step.type in ("matmul", "matmul_v2"):
         return fusions.is_plain_matmul(step)
-    return step.type == "mul" or step.kernel in (fusions.dense, fusions.summed_products)
+    return step.type == "mul" or step.kernel in (fusions.dense, fusions.summed_products, fusions.added_products)
 
 
 def _weights(step: Step) -> list[Node]:
@@ -162,14 +161,19 @@ def _weights(step: Step) -> list[Node]:
 
 
 def _note(step: Step) -> None:
-    step.kernel = (_noting_look_ups if step.type in _LOOK_UPS else _noting_products)(step.kernel)
+    kernel = step.kernel
+    step.kernel = (
+        _noting_look_ups(kernel) if step.type in _LOOK_UPS else _noting_products(kernel, "Bias" in step.inputs)
+    )
     step.definition = None
 
 
 def note_uses_in_body(steps: list[Step]) -> list[Step]:
     """Whether a weight from outside takes notes shows only when the block runs."""
     for step in steps:
-        if (weights := _weights(step)) and weights[0].producer is None:
+        if (weights := _weights(step)) and not any(
+            weight.producer and weight.producer.definition for weight in weights
+        ):
             _note(step)
     return steps
 

@@ -99,6 +99,7 @@ def _fastest(candidates: Sequence[Replay], values: Sequence[Any]) -> Replay:
             began = time.perf_counter()
             candidate(*values)
             best[candidate] = min(best[candidate], time.perf_counter() - began)
+    logger.debug("compiled, and replayed from Python: %s seconds", list(best.values()))
     return min(best, key=best.__getitem__)
 
 
