@@ -85,10 +85,13 @@ class _Bounded:
         self._file, self._end, self.readline = file, file.seek(0, io.SEEK_END), file.readline
         file.seek(start)
 
-    def read(self, size: int) -> bytes:
+    def claim(self, size: int) -> int:
         if size > self._end - self._file.tell():
             raise EOFError
-        return self._file.read(size)
+        return size
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(self.claim(size))
 
 
 class _Unpickler(pickle._Unpickler):
@@ -96,6 +99,16 @@ class _Unpickler(pickle._Unpickler):
 
     stack: list[Any]
     read: Any
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._source = _Bounded(file)
+        super().__init__(self._source, **_PYTHON_2)  # type: ignore[arg-type]
+
+    def _elements_due(self, depth: int = 0) -> int | None:
+        """The size of the array whose elements come next, if its state lies `depth` items down the stack."""
+        if len(self.stack) != 4 + depth or not isinstance(self.stack[2], np.dtype):
+            return None
+        return math.prod(map(int, self.stack[1])) * self.stack[2].itemsize
 
     def find_class(self, module: str, name: str) -> Any:
         key = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
@@ -124,16 +137,16 @@ class _Unpickler(pickle._Unpickler):
         if size <= _CHUNK or not self.stack or self.stack[-1] is not _latin_1:
             self.stack.append(str(self.read(size), "utf-8", "surrogatepass"))
             return
-        data = io.BytesIO()
+        data = io.BytesIO(bytes(min(self._elements_due(1) or 0, self._source.claim(size))))  # Growing would copy.
         chunks = (self.read(min(_CHUNK, size - start)) for start in range(0, size, _CHUNK))
         for text in codecs.iterdecode(chunks, "utf-8"):
             data.write(text.encode("latin1"))
+        data.truncate()
         self.stack.append(data.getvalue())
 
     def _python_2_string(self) -> None:
         data = self.read(*struct.unpack("<I", self.read(4)))
-        is_elements = len(self.stack) == 4 and isinstance(self.stack[2], np.dtype)  # The end of an array's state.
-        self.stack.append(data if is_elements else data.decode(**_PYTHON_2))
+        self.stack.append(data if self._elements_due() else data.decode(**_PYTHON_2))
 
     dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {
         pickle.BUILD[0]: _build,
@@ -220,7 +233,7 @@ def _check_depth(state: Any) -> None:
 def load(file: BinaryIO, name: str = "the pickle") -> Any:
     """Read one pickle of arrays and plain data from a seekable file. `name` is for errors."""
     try:
-        unpickler: Any = _Unpickler(_Bounded(file), **_PYTHON_2)  # type: ignore[arg-type]
+        unpickler: Any = _Unpickler(file)
         _check_depth(state := unpickler.load())
         unpickler.memo.clear()
         return _join_split_arrays(state)

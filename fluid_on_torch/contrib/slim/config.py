@@ -48,6 +48,9 @@ class ConfigFactory:
         if not isinstance(document, dict):
             raise ValueError(f"{path} must hold a mapping of sections, got {type(document).__name__}")
         _warn_of_strays(str(path), document, ("version", "include", "compressor", *_SECTIONS))
+        for section in ("compressor", *_SECTIONS):
+            if not isinstance(document.get(section) or {}, dict):
+                raise ValueError(f"{path}: the {section} section must be a mapping, got {document[section]!r:.60}")
         self.version = self.version or int(document.get("version", 1))
         for included in document.get("include") or ():
             self._read(Path(included.strip()), (*includers, path.resolve()))

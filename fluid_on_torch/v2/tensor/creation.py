@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fluid_on_torch import layers
-from fluid_on_torch.core import dialect
+from fluid_on_torch.core import dialect, heap
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_dtype, var_type
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.core.transfers import to_device
@@ -44,6 +44,7 @@ def _as_array(data: Any, dtype: DTypeLike) -> np.ndarray:
 def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradient: bool = True) -> Value:
     """A new tensor with a copy of a number, a list, an array or another tensor."""
     if mode.eager:
+        heap.check()
         data = data._value() if isinstance(data, VarBase) else data
         values = data.detach().clone() if isinstance(data, torch.Tensor) else from_numpy(_as_array(data, dtype))
         device = mode.device if place is None else device_of(place)
