@@ -18,6 +18,7 @@ WORKLOADS = [
     *("regression", "mlp", "lenet", "resnet20", "ctr"),
     *("lod_lstm", "dynamic_rnn", "transformer", "mobilenet_infer", "dygraph_rnn"),
 ]
+APPLIED = ["encoder_dropout", "gru_crf", "ssd", "skipgram_nce", "beam_decode", "dygraph_convnet"]
 
 
 def measure(command, name, args):
@@ -33,7 +34,8 @@ def measure(command, name, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=WORKLOADS, metavar="WORKLOAD")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD")
+    parser.add_argument("--applied", action="store_true", help="the workloads of applied.py, which have no ports")
     parser.add_argument("--paddle", metavar="PYTHON", help="an interpreter that has Paddle 1.8.5")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=2)
@@ -41,11 +43,12 @@ def main():
     parser.add_argument("--compile", action="store_true", help="pass --compile to fluid-on-torch run")
     args = parser.parse_args()
     ours = [sys.executable, "-m", "fluid_on_torch", "run", *["--compile"] * args.compile]
-    sides = {"ours": [*ours, HERE / "workloads.py"], "PyTorch": [sys.executable, HERE / "handwritten.py"]}
+    file = HERE / ("applied.py" if args.applied else "workloads.py")
+    sides = {"ours": [*ours, file]} | ({} if args.applied else {"PyTorch": [sys.executable, HERE / "handwritten.py"]})
     if args.paddle:
-        sides["Paddle"] = [args.paddle, HERE / "workloads.py"]
+        sides["Paddle"] = [args.paddle, file]
     ratios = {side: [] for side in sides if side != "ours"}
-    for name in args.names:
+    for name in args.names or (APPLIED if args.applied else WORKLOADS):
         rounds = [{side: measure(command, name, args) for side, command in sides.items()} for _ in range(args.rounds)]
         last, times = rounds[-1], {side: min(results[side]["step_ms"] for results in rounds) for side in sides}
         pairs = zip(last["ours"]["losses"], last["Paddle"]["losses"]) if args.paddle else ()
