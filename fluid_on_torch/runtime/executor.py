@@ -79,6 +79,16 @@ def _write_rates(program: Any, scope: Scope) -> None:
             scope.store(name, rate)
 
 
+def _run_early_microbatches(program: Program, feed: Any, scope: Scope, device: torch.device) -> None:
+    """Run all but the last batch of a PipelineOptimizer's update. Batches that a reader's end left over are dropped."""
+    count = program._pipeline_opt["num_microbatches"]
+    if feed:
+        raise ValueError(f"this Program takes {count} micro-batches from its reader in each run, and so takes no feed")
+    scope.store(program._pipeline_opt["counter"], torch.zeros(1, dtype=torch.int64, device=device))
+    for _ in range(count - 1):
+        execute(program, {}, (), scope, device)
+
+
 class Executor:
     """Runs Programs. Each is lowered on its first run, and again only after it changes."""
 
@@ -150,6 +160,8 @@ class Executor:
             raise TypeError(f"feed must be a dict of values by variable name, got {type(feed).__name__}")
         if updates is not None:
             program = pruned(program, list(feed or ()), fetched, updates)
+        if program._pipeline_opt:
+            _run_early_microbatches(program, feed, scope, self._device)
         return feeding.deliver(execute(program, feed or {}, fetched, scope, self._device), fetched, return_numpy)
 
     def train_from_dataset(

@@ -2,6 +2,8 @@
 
 import random
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import paddle
@@ -90,3 +92,14 @@ def test_a_bad_reader_matters_only_when_it_is_read():
     loader.set_sample_list_generator(None, fluid.CPUPlace())
     with pytest.raises(fluid.core.EnforceNotMet, match="a reader must be a function"):
         list(loader)
+
+
+def test_no_import_of_ours_draws_from_random():
+    code = """if True:
+        import random
+        state = random.getstate()
+        import fluid_on_torch as fluid
+        fluid.contrib.summary(fluid.Program())
+        assert random.getstate() == state
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)

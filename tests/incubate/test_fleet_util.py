@@ -137,3 +137,15 @@ def test_a_saved_program_is_converted_listed_and_tried(util):
         feeded_vars_names=["x"], feeded_vars_dims=[2], feeded_vars_types=["float32"], feeded_vars_filelist=["x.txt"]
     )
     assert utils.check_saved_vars_try_dump("model", text, True, feed, SimpleNamespace(fetch_vars_names=None)) == [6]
+
+
+def test_the_dense_model_is_refreshed_and_uploaded(util):
+    x, program, executor = fluid.data("x", [None, 2]), fluid.default_main_program(), fluid.Executor()
+    out, refreshed = fluid.layers.fc(x, 1), []
+    executor.run(fluid.default_startup_program())
+    util._fleet.main_program = SimpleNamespace(_parameters_on_pservers=SimpleNamespace(refresh=refreshed.append))
+    shared, place = (executor, fluid.global_scope(), program), ("out", 20190722, 3, "afs://cluster", "me,secret")
+    util.save_paddle_inference_model(*shared, [x], [out], *place)
+    util.save_paddle_params(*shared, "dense", *place, var_names=["fc_0.w_0"])
+    assert sorted(os.listdir("out/20190722/delta-3/dnn_plugin")) == ["__model__", "dense", "params"]
+    assert refreshed == [program, program]

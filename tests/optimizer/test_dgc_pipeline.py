@@ -50,3 +50,37 @@ def test_dgc_leaves_small_parameters_to_momentum_and_compresses_before_the_excha
     collective.average_gradients(program := fluid.default_main_program())
     types = [op.type for op in program.global_block().ops]
     assert types[types.index("dgc") :] == ["dgc", collective.ALL_REDUCE, "momentum", "dgc_momentum"]
+
+
+def train(batches, microbatches):
+    with (
+        fluid.program_guard(fluid.Program(), fluid.Program()),
+        fluid.scope_guard(fluid.Scope()),
+        fluid.unique_name.guard(),
+    ):
+        x = fluid.data("x", [None, 3])
+        loader = fluid.io.DataLoader.from_generator([x], capacity=4, iterable=False)
+        loader.set_batch_generator(lambda: ([batch] for batch in batches))
+        loss = L.mean(L.square(L.fc(x, 2, param_attr=fluid.initializer.Constant(0.5)) - 1))
+        inner = fluid.optimizer.Adam(L.exponential_decay(0.1, 1, 0.5), grad_clip=fluid.clip.GradientClipByNorm(1.0))
+        fluid.optimizer.PipelineOptimizer(inner, num_microbatches=microbatches).minimize(loss)
+        executor = fluid.Executor()
+        executor.run(fluid.default_startup_program())
+        for _ in range(2):
+            loader.start()
+            with pytest.raises(fluid.core.EOFException):
+                while True:
+                    executor.run(fetch_list=[loss])
+            loader.reset()
+        return value("fc_0.w_0")
+
+
+def test_microbatches_train_as_their_whole_batch_does_and_a_short_rest_is_dropped():
+    rows = np.random.RandomState(0).randn(14, 3).astype("float32")
+    np.testing.assert_allclose(train(rows.reshape(7, 2, 3), 3), train(rows[:12].reshape(2, 6, 3), 1), rtol=1e-5)
+
+
+def test_microbatches_are_not_fed():
+    fluid.optimizer.PipelineOptimizer(fluid.optimizer.SGD(0.1), 2).minimize(linear_loss(2))
+    with pytest.raises(ValueError, match="2 micro-batches from its reader"):
+        fluid.Executor().run(feed={"g": np.ones(2, "float32")})

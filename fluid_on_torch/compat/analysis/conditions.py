@@ -7,7 +7,7 @@ import contextlib
 import operator
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fluid_on_torch.compat.analysis.uses import Condition, Usage
@@ -30,9 +30,9 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _UNDECIDED = (ValueError, TypeError, LookupError, SyntaxError)
 
 
-def flag_values(usages: Iterable[Usage], arguments: Sequence[str]) -> dict[str, Any]:
+def flag_values(usages: Sequence[Usage], arguments: Sequence[str]) -> dict[str, Any]:
     """What the script's flags will hold. One that is declared in two ways, or assigned to, is left out."""
-    usages, values = list(usages), {}
+    values: dict[str, Any] = {}
     unsure = {name for usage in usages for name in usage.set_attributes}
     for call in (call for usage in usages for call in usage.flag_declarations):
         options = [str(node.value) for node in call.args if isinstance(node, ast.Constant)]

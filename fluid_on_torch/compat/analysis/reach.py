@@ -32,7 +32,7 @@ class Run:
 
     def __init__(self, project: Project, entry: File, files: list[File], arguments: Sequence[str]) -> None:
         self._project, self._entry = project, entry
-        self._flags = flag_values((file.usage for file in files), arguments)
+        self._flags = flag_values([file.usage for file in files], arguments)
         self._reach: dict[tuple[File, str], Reach] = {}
         self._turns: dict[tuple[File, int], int] = {}
         self._uses: dict[tuple[File, str], list[Use]] = defaultdict(list)

@@ -74,6 +74,7 @@ class ValuePlaceholder:
 
     __slots__ = ("_path",)
     __unsupported__ = True
+    _path: str
 
     def __init__(self, path: str) -> None:
         object.__setattr__(self, "_path", path)

@@ -67,7 +67,7 @@ class ColorJitter:
     """The four transforms, in an order that is drawn once."""
 
     def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
-        kinds = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
+        kinds: Any = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
         self.transforms = [kind(value) for kind, value in zip(kinds, (brightness, contrast, saturation, hue)) if value]
         random.shuffle(self.transforms)
 

@@ -65,7 +65,7 @@ class FleetUtil:
             raise ValueError(f"FleetUtil: mode must be 'pslib' or 'transpiler', got {mode!r}")
         self._fleet: Any = pslib.fleet if mode == "pslib" else parameter_server.fleet
 
-    def _on_first_worker(self, action: Callable[[], None]) -> None:
+    def _on_first_worker(self, action: Callable[[], Any]) -> None:
         if self._fleet.worker_index() == 0:
             action()
         self._fleet.barrier_worker()
@@ -196,10 +196,19 @@ class FleetUtil:
         with scope_guard(scope):
             self._on_first_worker(lambda: self._fleet.main_program._parameters_on_pservers.refresh(program))
 
-    def _publish(self, save: Callable[[], Any], scope: Scope, program: Program, put: Callable[[], Any]) -> None:
+    def _publish(
+        self,
+        save: Callable[[], Any],
+        scope: Scope,
+        program: Program,
+        client: HDFSClient,
+        target: str,
+        put: Callable[[], Any],
+    ) -> None:
         self.pull_all_dense_params(scope, program)
         with scope_guard(scope):
             self._on_first_worker(save)
+        self._on_first_worker(lambda: client.makedirs(target))
         self._on_first_worker(put)
 
     def save_paddle_inference_model(
@@ -225,7 +234,9 @@ class FleetUtil:
             lambda: files.save_inference_model(folder, fed, target_vars, executor, program.clone(), None, combined),
             scope,
             program,
-            lambda: (client.makedirs(target), client.upload(target, folder)),
+            client,
+            target,
+            lambda: client.upload(target, folder),
         )
 
     def save_paddle_params(
@@ -254,7 +265,9 @@ class FleetUtil:
             lambda: files.save_vars(executor, folder, program, vars=variables, filename=file),
             scope,
             program,
-            lambda: (client.makedirs(target), upload(target, model_name)),
+            client,
+            target,
+            lambda: upload(target, model_name),
         )
 
     # Done-files

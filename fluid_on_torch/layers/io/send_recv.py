@@ -35,7 +35,7 @@ class ListenAndServ:
         for name in {*received, *(name for op in block.ops for name in op.output_arg_names)}:
             block._var_recursive(name).persistable = True
         attrs = {"endpoint": self.endpoint, "Fanin": self.fan_in, "optimize_blocks": [block], "distributed_mode": 0}
-        outer.append_op("listen_and_serv", inputs={"X": received}, outputs={}, attrs=attrs)
+        outer.append_op("listen_and_serv", inputs={"X": []}, outputs={}, attrs=attrs | {"received": received})
 
 
 def _listed(variables: Any) -> list[Any]:

@@ -69,6 +69,9 @@ class Server:
         self.in_step = attrs.get("distributed_mode", 0) == DistributedMode.SYNC
         pairs = (item.rpartition(":") for item in attrs.get("grad_to_block_id", ()))
         self.updates = {gradient: blocks[int(index)] for gradient, _, index in pairs}
+        self.received = set(attrs.get("received", ()))
+        self.work = attrs["optimize_blocks"] if self.received else []
+        """What a server that was written by hand takes, and the blocks that it runs in every round."""
         self.schedule = blocks[attrs["lr_decay_block_id"]] if attrs.get("lr_decay_block_id", -1) >= 0 else None
         self.tables = {name: KeyedTable(**own) for name, own in json.loads(attrs.get("keyed_tables", "{}")).items()}
         self.parameters = json.loads(attrs.get("parameters", "null"))
@@ -158,6 +161,8 @@ class Server:
                 terms = [self.terms.pop(name, None) for name in names]
                 if any(term is not None for term in terms):
                     self._run(block, dict(zip(names if len(names) > 1 else [gradient], terms)))
+            for block in self.work:
+                self._run(block, {})
             self.round, self.arrived = self.round + 1, set()
         except Exception as error:
             self.failure = error
@@ -176,6 +181,8 @@ class Server:
             raise
 
     def _on_gradient(self, trainer: int, name: str, value: Any) -> None:
+        if name in self.received:
+            return self.scope.store(name, value)
         if name not in self.updates:
             raise ValueError(f"no update here takes {name}: trainers and servers must build the same Program")
         if self.in_step:
