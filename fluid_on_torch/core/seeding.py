@@ -91,6 +91,11 @@ class Generator:
 default_generator = Generator()
 
 
+def default_cpu_generator() -> Generator:
+    """The generator that `paddle.seed` seeds."""
+    return default_generator
+
+
 def stream(seed: int, device: torch.device) -> Stream | None:
     """The stream of Paddle 2 for an op with this `seed` attribute. With None it draws as in 1.8, or from torch."""
     if seed:

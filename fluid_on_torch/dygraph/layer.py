@@ -326,6 +326,10 @@ class Layer:
             state = hook(state) or state
         return state
 
+    def to_static_state_dict(self) -> dict[str, Any]:
+        """`state_dict`, and the buffers that checkpoints leave out."""
+        return self.state_dict() | dict(self.named_buffers())
+
     def register_state_dict_hook(self, hook: Hook) -> HookRemoveHelper:
         """Pass what `state_dict()` gives through `hook`, which may return another dict."""
         return HookRemoveHelper(self._state_dict_hooks, hook)

@@ -106,6 +106,25 @@ def own_wrapper(fluid):
     return {"out": fluid.Executor().run(fetch_list=[out])[0]}
 
 
+def own_transformer_parts(fluid):
+    p = importlib.import_module("paddle")
+    inside = p.nn.layer.transformer
+    with fluid.dygraph.guard():
+        p.seed(2)
+        layer, x = p.nn.TransformerEncoderLayer(4, 2, 8, 0.0), p.rand([1, 3, 4])
+        attrs = inside._convert_param_attr_to_list(p.ParamAttr("w"), 2)
+        return {
+            "heads": [part.numpy() for part in layer.self_attn._prepare_qkv(x, x, x, None)],
+            "twin": type(layer)(**layer._config)(x).numpy(),
+            "mask": inside._convert_attention_mask(p.to_tensor([True, False]), x.dtype).numpy(),
+            "names": [attr.name for attr in attrs],
+            "settings": [p.nn.LeakyReLU(0.25)._negative_slope, p.nn.MaxPool2D(2).ksize, layer.self_attn.kdim],
+            "padding": str(p.nn.functional.conv._update_padding_nd("same", False, 2)),
+            "first": sorted(p.utils.download._get_unique_endpoints(["b:2", "a:2", "a:1"])),
+            "seed": fluid.core.default_cpu_generator().initial_seed(),
+        }
+
+
 def for_both(function, label="", **arguments):
     return [Scenario(function, f"{label}{api}", api=api, **arguments) for api in ("2.3", "2.6")]
 
@@ -115,6 +134,7 @@ CASES = [
     *(case for function in (plain_tensor_is_trained, ignored_labels, frozen_norms) for case in for_both(function)),
     *for_both(resumed_cosine),
     *for_both(slope_at_zero),
+    Scenario(own_transformer_parts, api="2.3"),
     Scenario(own_wrapper, api="2.3"),
     Scenario(private_bases, api="2.3"),
 ]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from incubate import jobs
 
 from fluid_on_torch.compat.importer.facade import facade
 from fluid_on_torch.core.comm import process_group
@@ -72,3 +73,25 @@ def test_a_sparse_embedding_updates_only_the_rows_it_read():
     executor.run(paddle.static.default_startup_program())
     (table,) = executor.run(feed={"ids": np.array([[2], [2]])}, fetch_list=["table"])
     assert table.ravel().tolist() == [1, 1, -1]
+
+
+def _train_on_a_rank():
+    strategy = fleet.DistributedStrategy()
+    strategy.recompute, strategy.hybrid_configs = True, {"sharding_degree": 2}
+    with guard():
+        fleet.init(is_collective=True, strategy=strategy)
+        layout, ones = fleet.get_hybrid_communicate_group(), paddle.nn.initializer.Constant(1.0)
+        net = paddle.nn.Sequential(paddle.nn.Linear(1, 1, ones), paddle.nn.Linear(1, 1, ones))
+        model, x = fleet.distributed_model(net), paddle.full([1, 1], 1 + 2 * fleet.worker_index())
+        model(x).backward()
+        averaged = net[0].weight.grad.item()
+        net.clear_gradients()
+        with model.no_sync():
+            model(2 * x).backward()
+        fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(net.parameters(), layout)
+        place = layout.get_sharding_parallel_rank(), layout.get_data_parallel_world_size()
+        return averaged, net[0].weight.grad.item(), place
+
+
+def test_ranks_average_the_gradients_of_a_recomputed_model():
+    assert jobs.run(jobs.ranks(2, FLUID_ON_TORCH_API="2.3"), _train_on_a_rank) == [(2, 4, (0, 1)), (2, 4, (1, 1))]

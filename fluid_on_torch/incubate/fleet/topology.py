@@ -5,10 +5,10 @@ Sharding only saves memory, since all ranks still average their gradients. Here 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fluid_on_torch.incubate.communication import Group, get_rank, get_world_size, new_group
+from fluid_on_torch.incubate.communication import Group, all_reduce, get_rank, get_world_size, new_group
 
 
 class HybridCommunicateGroup:
@@ -58,3 +58,11 @@ def DygraphShardingOptimizer(
 ) -> Any:
     """The inner optimizer, over all of `params`."""
     return inner_optimizer_class(parameters=params, **inner_optimizer_kargs)
+
+
+def fused_allreduce_gradients(parameter_list: Iterable[Any], hcg: Any = None) -> None:
+    """Average the gradients over all ranks, after a backward pass under `no_sync`."""
+    for parameter in parameter_list if get_world_size() > 1 else ():
+        if parameter.trainable and (gradient := parameter._grad_ivar()) is not None:
+            all_reduce(gradient)
+            gradient.scale_(1 / get_world_size())

@@ -23,6 +23,13 @@ from fluid_on_torch.v2.nn.functional import (
     unpooling,
 )
 
+_PADDLES_NAMES = {
+    "kernel_size": "ksize",
+    "divisor_override": "divisor",
+    **{key: f"_{key}" for key in ("approximate", "negative_slope", "output_size", "threshold", "upscale_factor")},
+}
+"""The other names under which Paddle keeps some settings. Projects read and write them."""
+
 
 def _layer(
     name: str, function: Callable[..., Any], inputs: int = 1, without: Collection[str] = (), /, **defaults: Any
@@ -44,6 +51,9 @@ def _layer(
         for key, value in given.arguments.items():
             setattr(self, key, value)
 
+    def alias(key: str) -> property:
+        return property(lambda self: getattr(self, key), lambda self, value: setattr(self, key, value))
+
     def forward(self: Any, *tensors: Value, **named_tensors: Value) -> Any:
         return function(*tensors, **named_tensors, **{key: getattr(self, key) for key in passed})
 
@@ -52,7 +62,8 @@ def _layer(
 
     itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     initialize.__signature__ = signature.replace(parameters=[itself, *signature.parameters.values()])  # type: ignore[attr-defined]
-    members = {"__init__": initialize, "forward": forward, "extra_repr": extra_repr}
+    members: dict[str, Any] = {"__init__": initialize, "forward": forward, "extra_repr": extra_repr}
+    members |= {_PADDLES_NAMES[key]: alias(key) for key in settings if key in _PADDLES_NAMES}
     return type(name, (Layer,), members | {"__doc__": function.__doc__, "__module__": __name__})
 
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import collections
+import copy
 from typing import Any
 
-from fluid_on_torch.core.dtypes import DIFFERENTIABLE
+from fluid_on_torch.core.dtypes import DIFFERENTIABLE, DTypeLike
 from fluid_on_torch.dygraph.containers import LayerList
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value
+from fluid_on_torch.framework.checks import require
 from fluid_on_torch.framework.tensor.linalg import matmul
 from fluid_on_torch.framework.tensor.manipulation import concat, reshape, transpose
 from fluid_on_torch.framework.tensor.v2_operands import converted, sizes_of
+from fluid_on_torch.layers.param_attr import ParamAttr
 from fluid_on_torch.v2.nn import activation_pool_loss, functional
 from fluid_on_torch.v2.nn.dense import Linear
 from fluid_on_torch.v2.nn.normalization import LayerNorm
@@ -20,6 +23,26 @@ from fluid_on_torch.v2.tensor.creation import full
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 
 _Dropout = vars(activation_pool_loss)["Dropout"]
+
+
+def _convert_attention_mask(attn_mask: Any, dtype: DTypeLike) -> Any:
+    """A mask as what to add to the scores. Projects' own attention layers use this, and the next, by these names."""
+    if attn_mask is None:
+        return None
+    mask = converted(attn_mask, dtype)
+    return mask if attn_mask.dtype in DIFFERENTIABLE else (mask - 1) * 1e9
+
+
+def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
+    """An attr for each of `n` parts, from a list of them or from one, whose name then gets each part's number."""
+    if isinstance(param_attr, (list, tuple)):
+        require(len(param_attr) == n, f"a list of attrs must have {n} items, got {len(param_attr)}")
+        return [ParamAttr._to_attr(None if attr is True else attr) for attr in param_attr]
+    attrs = [copy.copy(attr) for attr in _convert_param_attr_to_list([param_attr] * n, n)]
+    for number, attr in enumerate(attrs):
+        if attr and attr.name:
+            attr.name += f"_{number}"
+    return attrs
 
 
 class MultiHeadAttention(Layer):
@@ -57,6 +80,7 @@ class MultiHeadAttention(Layer):
             raise AssertionError(f"MultiHeadAttention: num_heads must divide embed_dim {embed_dim}, got {num_heads}")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.dropout, self.need_weights = dropout, need_weights
+        self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
             Linear(width or embed_dim, embed_dim, weight_attr, bias_attr) for width in (None, kdim, vdim, None)
         )
@@ -76,23 +100,28 @@ class MultiHeadAttention(Layer):
             key = value = full([sizes_of(key)[0], self.num_heads, 0, self.head_dim], 0, key.dtype)
         return self.Cache(key, value)
 
-    def forward(
-        self, query: Value, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None
-    ) -> Any:
+    def _prepare_qkv(self, query: Value, key: Value, value: Value, cache: Any = None) -> tuple[Any, ...]:
+        """The heads' queries, keys and values, and if there is a cache its new state."""
         queries = self._heads(self.q_proj(query))
         if isinstance(cache, self.StaticCache):
             keys, values = cache
         else:
-            keys, values = self.compute_kv(query if key is None else key, query if value is None else value)
+            keys, values = self.compute_kv(key, value)
         if isinstance(cache, self.Cache):
             keys, values = cache = self.Cache(concat([cache.k, keys], 2), concat([cache.v, values], 2))
+        return (queries, keys, values) if cache is None else (queries, keys, values, cache)
+
+    def forward(
+        self, query: Value, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None
+    ) -> Any:
+        key, value = (query if x is None else x for x in (key, value))
+        queries, keys, values, *caches = self._prepare_qkv(query, key, value, cache)
         scores = matmul(queries * self.head_dim**-0.5, keys, transpose_y=True)
         if attn_mask is not None:
-            mask = converted(attn_mask, scores.dtype)
-            scores = scores + (mask if attn_mask.dtype in DIFFERENTIABLE else (mask - 1) * 1e9)
+            scores = scores + _convert_attention_mask(attn_mask, scores.dtype)
         weights = functional.dropout(functional.softmax(scores), self.dropout, training=self.training)
         out = self.out_proj(reshape(transpose(matmul(weights, values), [0, 2, 1, 3]), [0, 0, self.embed_dim]))
-        extras = [weights] * self.need_weights + [cache] * (cache is not None)
+        extras = [weights] * self.need_weights + caches
         return (out, *extras) if extras else out
 
 
@@ -135,7 +164,7 @@ class TransformerEncoderLayer(Layer):
             "bias_attr": bias_attr,
         }
         self._epsilon, self.normalize_before = layer_norm_eps, normalize_before
-        weights, biases = (x if isinstance(x, (list, tuple)) else (x, x) for x in (weight_attr, bias_attr))
+        weights, biases = (_convert_param_attr_to_list(attr, 2) for attr in (weight_attr, bias_attr))
         attn_dropout, act_dropout = (dropout if p is None else p for p in (attn_dropout, act_dropout))
         self.self_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[0], bias_attr=biases[0])
         self.linear1 = Linear(d_model, dim_feedforward, weights[1], biases[1])
@@ -145,10 +174,16 @@ class TransformerEncoderLayer(Layer):
         self.dropout1, self.dropout2 = _Dropout(dropout), _Dropout(dropout)
         self.activation = getattr(functional, activation)
 
-    def _another(self) -> TransformerEncoderLayer:
-        kind: Any = type(self)
+    @property
+    def _config(self) -> dict[str, Any]:
+        """The arguments that make another such layer. A subclass may set its own."""
+        names = "d_model", "nhead", "dim_feedforward", "dropout", "activation", "attn_dropout", "act_dropout"
         epsilon = {} if self._epsilon == 1e-5 else {"layer_norm_eps": self._epsilon}  # Older subclasses lack it.
-        return kind(*self._arguments, **self._options, **epsilon)
+        return vars(self).get("_own_config") or dict(zip(names, self._arguments)) | self._options | epsilon
+
+    @_config.setter
+    def _config(self, config: dict[str, Any]) -> None:
+        self._own_config = config
 
     def forward(self, src: Value, src_mask: Value | None = None, cache: Any = None) -> Any:
         before = self.normalize_before
@@ -177,7 +212,9 @@ class TransformerEncoder(Layer):
 
     def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__()
-        self.layers = LayerList([encoder_layer._another() if depth else encoder_layer for depth in range(num_layers)])
+        self.layers = LayerList(
+            [type(encoder_layer)(**encoder_layer._config) if depth else encoder_layer for depth in range(num_layers)]
+        )
         self.num_layers, self.norm = num_layers, norm
 
     def forward(self, src: Value, src_mask: Value | None = None, cache: Any = None) -> Any:

@@ -174,6 +174,8 @@ class AdamW(Adam):
         self._weight_decay, self._lr_ratio, self._apply_decay_param_fun = weight_decay, lr_ratio, apply_decay_param_fun
         self._multi_precision = multi_precision
 
+    _coeff = property(lambda self: self._weight_decay, lambda self, coeff: setattr(self, "_weight_decay", coeff))
+
     def _groups_keep_regularizers(self) -> bool:
         return not dialect.current().adamw_group_decay_is_l2
 

@@ -75,3 +75,8 @@ def get_path_from_url(
 def get_weights_path_from_url(url: str, md5sum: str | None = None) -> str:
     """`get_path_from_url` in `WEIGHTS_HOME`."""
     return get_path_from_url(url, WEIGHTS_HOME, md5sum)
+
+
+def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:
+    """The first trainer of each machine. Projects let only those download."""
+    return set({endpoint.partition(":")[0]: endpoint for endpoint in sorted(trainer_endpoints, reverse=True)}.values())

@@ -56,6 +56,7 @@ ROWS = {
         "core.errors: EnforceNotMet, EOFException",
         "core.places: Place, is_compiled_with_cuda, get_cuda_device_count, CPUPlace, CUDAPlace, CUDAPinnedPlace",
         "core.scope: Scope, Scope as _Scope, ScopeVariable as Variable",
+        "core.seeding: Generator, default_cpu_generator",
         "core.tensors: SelectedRows, LoDTensor, LoDTensor as Tensor, LoDTensorArray",
         "dygraph.base: BackwardStrategy",
         "dygraph.core_ops: Tracer, ops",

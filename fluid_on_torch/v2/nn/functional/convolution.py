@@ -43,6 +43,12 @@ def convolve(
     return layers.squeeze(out, [2 - last]) if rank == 1 else out
 
 
+def _update_padding_nd(padding: Any, channel_last: bool, num_dims: int) -> tuple[list[int], str]:
+    """The op's `paddings` and `padding_algorithm`, as `_conv_nd` takes them."""
+    attrs = padding_attributes("conv", padding, num_dims, FORMATS[num_dims][channel_last])
+    return attrs["paddings"], attrs["padding_algorithm"]
+
+
 def _conv_nd(
     x: Value,
     weight: Value,
