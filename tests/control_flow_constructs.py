@@ -143,6 +143,16 @@ def list_methods(x):
 
 
 @construct
+def list_that_shrinks(x):
+    kept = [x[0]]
+    for index, row in enumerate(x):
+        kept.append(row)
+        if index % 2:
+            kept.pop(0)
+    return L.stack(kept)
+
+
+@construct
 def list_in_each_turn(x):
     sums = []
     for i in range(len(x)):

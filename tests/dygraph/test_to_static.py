@@ -378,3 +378,10 @@ def test_dygraph_mode_starts_with_free_parameter_names(use_dialect):
         D.enable_dygraph()
         assert D.Linear(1, 1, param_attr="shared").weight.name == "shared"
     D.disable_dygraph()
+
+
+def test_a_gradient_inside_the_code_is_differentiated():
+    def function(x):
+        return D.grad(L.tanh(x * x), x, create_graph=True)[0]
+
+    assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)

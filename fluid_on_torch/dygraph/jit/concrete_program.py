@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import traceback
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -41,10 +42,22 @@ def map_tensors(function: Callable[[Any], Any], argument: Any, kinds: Any) -> An
     return map_nest(lambda leaf: function(leaf) if isinstance(leaf, kinds) else leaf, argument)
 
 
+_signatures: weakref.WeakKeyDictionary[Any, dict[tuple[bool, bool], inspect.Signature]] = weakref.WeakKeyDictionary()
+
+
+def signature_of(function: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
+    """`inspect.signature`, which is too slow to ask at every call."""
+    plain = getattr(function, "__func__", function)
+    known = _signatures.setdefault(plain, {}) if inspect.isfunction(plain) else {}
+    if (key := (plain is function, follow_wrapped)) not in known:
+        known[key] = inspect.signature(function, follow_wrapped=follow_wrapped)
+    return known[key]
+
+
 def bind(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
     """The arguments by name. A decorator's wrapper may take others than the function that it wraps."""
     is_plain = inspect.isfunction(function) or inspect.ismethod(function)
-    return inspect.signature(function, follow_wrapped=not is_plain).bind(*arguments, **keywords)
+    return signature_of(function, follow_wrapped=not is_plain).bind(*arguments, **keywords)
 
 
 def _filled(nest: Any, values: Mapping[str, Any]) -> Any:

@@ -21,6 +21,7 @@ from fluid_on_torch.dygraph.jit.concrete_program import (
     call_in_program,
     describe_failure,
     map_tensors,
+    signature_of,
 )
 from fluid_on_torch.dygraph.jit.converters.calls import code_of
 from fluid_on_torch.dygraph.jit.state import PLAIN, rebuilt
@@ -97,7 +98,7 @@ def _named(spec: Any, name: str) -> Any:
 
 def named_specs(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Arguments:
     """New InputSpecs for tensors and specs. Those with no name take that of their argument, or their key in a dict."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     names += [f"feed_{index}" for index in range(len(names), len(arguments))]
     arguments, keywords = _specs_of(arguments, keywords)
@@ -208,7 +209,7 @@ class StaticFunction:
 
     def _bind_spec(self) -> None:
         if self._input_spec is not None:
-            inspect.signature(self.dygraph_function).bind_partial(*self._input_spec)
+            signature_of(self.dygraph_function).bind_partial(*self._input_spec)
 
     def _key(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Hashable:
         (bound := self._bind(arguments, keywords)).apply_defaults()

@@ -101,8 +101,6 @@ def _grad(
     found = gradients(outputs, inputs, grad_outputs, blocked)
     if not only_inputs or (not allow_unused and any(gradient is None for gradient in found)):
         refuse("`grad` needs only_inputs=True, and allow_unused=True for an input that the outputs don't depend on")
-    if create_graph:
-        current().differs("it differentiates a gradient")
     return [gradient if gradient is None or create_graph else gradient.detach() for gradient in found]
 
 

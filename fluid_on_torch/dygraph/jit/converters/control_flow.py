@@ -64,7 +64,9 @@ def _branch(holds: Any, then: Code, otherwise: Code, roots: Iterable[Any], unnee
         unchanged = {place: copy_nest(place.read()) for _, _, changes in sides for place in changes}
         ends = [unchanged | changes for _, _, changes in sides]
         patterns = {place: merging.join(place, ends[0][place], ends[1][place]) for place in unchanged}
+    end, start = len(outer.ops), sides[0][0].idx
     targets = merging.declare(patterns)
+    outer.ops[start:] = outer.ops[end:] + outer.ops[start:end]  # An array is emptied before the branches fill it.
     for (op, block, _), values in zip(sides, ends):
         program.current_block_idx = block.idx
         merging.fill(patterns, targets, values)
