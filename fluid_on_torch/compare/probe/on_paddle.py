@@ -57,7 +57,7 @@ def _attach(session: Session, paddle: Any) -> None:
         session.wrap(fluid.dataset.InMemoryDataset, name, shuffle)
 
 
-def _with_subclasses(base: type) -> list[type]:
+def _with_subclasses(base: Any) -> list[type]:
     return [base, *(found for child in base.__subclasses__() for found in _with_subclasses(child))]
 
 

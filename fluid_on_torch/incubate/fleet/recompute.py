@@ -37,7 +37,8 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not (mode.eager and torch.is_grad_enabled()):
         return function(*args, **kwargs)
     settings = {name: getattr(mode, name) for name in ("eager", "training", "place", "device", "interceptors")}
-    context, calls = contextvars.copy_context(), []  # Mixed precision keeps its policy in a context variable.
+    calls: list[None] = []
+    context = contextvars.copy_context()  # Mixed precision keeps its policy in a context variable.
 
     def run() -> Any:
         if not calls:

@@ -22,7 +22,7 @@ class HybridCommunicateGroup:
         if shards < 1 or self.nranks % shards or degrees["dp_degree"] not in (-1, 1, self.nranks // shards):
             raise ValueError(f"hybrid_configs: the degrees must multiply to {self.nranks}, got {dict(degrees)}")
         ranks = range(self.nranks)
-        layouts = {
+        layouts: dict[str, list[Any]] = {
             "data": [ranks[start::shards] for start in range(shards)],
             "sharding": [ranks[start : start + shards] for start in ranks[::shards]],
             "model": [[rank] for rank in ranks],

@@ -98,7 +98,9 @@ class _Mixed(Layer):
         super().__init__()
         self._branches, self.channels = [], pooled or given
         for branch, rows in branches.items():
-            width, names, ends = given, [], [[]]
+            width = given
+            names: list[str] = []
+            ends: list[list[str]] = [[]]
             for number, row in enumerate(rows, 1):
                 name = f"{branch}_{number}" if len(rows) > 1 else branch
                 if row == "fork":

@@ -37,7 +37,7 @@ class _Residual(Layer):
         super().__init__()
         rows = self._convolutions(planes, int(planes * base_width / 64) * groups, stride, dilation, groups)
         for number, (channels, *window) in enumerate(rows, 1):
-            self.add_sublayer(f"conv{number}", nn.Conv2D(inplanes, channels, *window, bias_attr=False))
+            self.add_sublayer(f"conv{number}", nn.Conv2D(inplanes, channels, *window, bias_attr=False))  # type: ignore[misc]
             self.add_sublayer(f"bn{number}", (norm_layer or nn.BatchNorm2D)(channels))
             inplanes = channels
             if number == self._relu_after:
@@ -128,7 +128,7 @@ class ResNet(Classifier):
         )
 
 
-def _builder(name: str, depth: int, **settings: int) -> Callable[..., ResNet]:
+def _builder(name: str, depth: int, **settings: Any) -> Callable[..., ResNet]:
     def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
         block = BasicBlock if depth < 50 else BottleneckBlock
         return with_weights(ResNet(block, depth, **kwargs | settings), name, pretrained)

@@ -34,7 +34,7 @@ def _check_input(
     if isinstance(value, numbers.Real):
         if value < 0:
             raise ValueError(f"{name} as one number can't be negative, got {value}")
-        low, high = center - value, center + value
+        low, high = center - float(value), center + float(value)
         value = [max(low, 0) if clip_first_on_zero else low, high]
     elif not isinstance(value, (list, tuple)) or len(value) != 2:
         raise TypeError(f"{name} must be a number or a pair, got {value!r}")
@@ -52,8 +52,8 @@ def _angles(degrees: Any, name: str, lengths: Sequence[int] = (2,)) -> Any:
 
 def _drawn_sides(area: float, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int]:
     """The sides of a rectangle with a share of `area` within `scale`, and first / second within `ratio`."""
-    area *= np.random.uniform(*scale)
-    aspect = math.exp(np.random.uniform(*map(math.log, ratio)))
+    area *= np.random.uniform(scale[0], scale[1])
+    aspect = math.exp(np.random.uniform(math.log(ratio[0]), math.log(ratio[1])))
     return round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
 
 

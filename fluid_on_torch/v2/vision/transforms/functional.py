@@ -61,7 +61,7 @@ def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
     if isinstance(size, numbers.Integral):
         if size == (shorter := min(width, height)):
             return img
-        size = [int(size * length / shorter) for length in (height, width)]
+        size = [int(int(size) * length / shorter) for length in (height, width)]
     if not isinstance(size, Sized) or len(size) != 2:
         raise TypeError(f"resize: size must be an integer or (height, width), got {size!r}")
     height, width = size  # type: ignore[misc]

@@ -12,7 +12,7 @@ import numpy as np
 
 def pair(size: Any) -> Any:
     """One number as two."""
-    return (int(size), int(size)) if isinstance(size, numbers.Real) else size
+    return (int(float(size)),) * 2 if isinstance(size, numbers.Real) else size
 
 
 def sides(padding: Any) -> tuple[int, int, int, int]:

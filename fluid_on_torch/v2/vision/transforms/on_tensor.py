@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid_on_torch.core.dtypes import dtype_name
+from fluid_on_torch.framework import emit
 from fluid_on_torch.v2 import tensor as T
 from fluid_on_torch.v2.nn import functional as F
 from fluid_on_torch.v2.vision.transforms import geometry
@@ -85,8 +86,8 @@ def adjust_hue(img: Any, turns: float) -> Any:
     divisor = T.where(chroma > 0, chroma, T.ones_like(chroma))
     beyond_red = T.where(top == green, (blue - red) / divisor + 2, (red - green) / divisor + 4)
     sixths = T.where(top == red, (green - blue) / divisor, beyond_red) + 6 * turns + _by_channel([5, 3, 1], values)
-    sixths = sixths - 6 * T.floor(sixths / 6)
-    return (top - chroma * T.clip(T.minimum(sixths, 4 - sixths), 0, 1)).astype(img.dtype)
+    sixths = sixths - 6 * emit("floor", X=sixths / 6)
+    return (top - chroma * T.clip(2 - emit("abs", X=sixths - 2), 0, 1)).astype(img.dtype)
 
 
 def _warped(img: Any, matrix: np.ndarray, size: Any, interpolation: str, fill: Any) -> Any:
