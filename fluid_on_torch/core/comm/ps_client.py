@@ -83,7 +83,7 @@ class Client:
             store, own_address = rendezvous.reach(endpoint, f"the parameter server {endpoint}")
             self.links[endpoint] = Link(store, at_most(env.timeout(), store.add, CALLS, 1), TRAINER, own_address)
 
-    def _exchange(self, batches: Mapping[str, list[Request]]) -> dict[str, Any]:
+    def _exchange(self, batches: Mapping[str, Tensor]) -> dict[str, Any]:
         replies = {}
         with self._lock:  # An exchange that Ctrl-C has left behind ends before the next begins.
             for receiving, endpoint in ((phase, endpoint) for phase in (False, True) for endpoint in batches):
@@ -91,7 +91,7 @@ class Client:
                     if receiving:
                         replies[endpoint] = self.links[endpoint].receive(env.timeout() + rendezvous.MARGIN)
                     else:
-                        self.links[endpoint].send(serialization.pack((self.trainer, batches[endpoint])))
+                        self.links[endpoint].send(batches[endpoint])
             self._is_interrupted = False
         return replies
 
@@ -112,7 +112,10 @@ class Client:
                 with self._naming(endpoint, endpoints):
                     self._link(endpoint)
                 posted[endpoint].insert(0, ("greet", expected.get(endpoint)))
-            batches = {endpoint: [*posted[endpoint], *requests.get(endpoint, ())] for endpoint in endpoints}
+            batches = {
+                endpoint: serialization.pack((self.trainer, [*posted[endpoint], *requests.get(endpoint, ())]))
+                for endpoint in endpoints
+            }
             try:
                 replies = at_most(None, self._exchange, batches) if batches else {}
             except (KeyboardInterrupt, SystemExit):

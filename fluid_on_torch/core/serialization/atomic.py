@@ -28,7 +28,8 @@ if sys.platform != "win32":
     import fcntl
 
 PathLike = str | os.PathLike[str]
-_Arguments, _Result = ParamSpec("_Arguments"), TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 _LOCK_WAIT, _ATTEMPTS = 10.0, 20
 _LISTING = ""
 

@@ -150,8 +150,11 @@ def pending(stage: Path) -> dict[str, Path]:
 def move_into_place(stage: Path, files: dict[str, Path]) -> None:
     """Let `files` take their names, and remove the stage."""
     for name, path in files.items():
-        target = destination(stage, name)
-        if path.is_relative_to(stage) and not target.is_relative_to(destination(stage, "")):
+        if not path.is_relative_to(stage):
+            target = destination(stage, name)
+        elif destination(stage, os.path.dirname(name)).is_relative_to(destination(stage, "")):
+            target = stage.parent / name
+        else:
             continue  # A stage that came with a download may not write through a link that came with it.
         target.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):  # Another process that saves here may have moved it.
