@@ -45,6 +45,8 @@ def check_variable_and_dtype(
 ) -> None:
     """Raise TypeError unless `input` is a variable of one of these element types."""
     if not mode.eager:
+        if isinstance(input, list) and len(input) == 1:  # A slot takes its one variable in a list too.
+            input = input[0]
         check_type(input, input_name, Value, op_name, extra_message)
         if convert_dtype(getattr(input, "_computed_dtype", input.dtype)) not in expected_dtype:
             check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
@@ -54,6 +56,11 @@ def check_choice(layer: str, name: str, value: Any, choices: Collection[Any]) ->
     """Raise ValueError unless `value` is one of `choices`."""
     if value not in choices:
         raise ValueError(f"{layer}: {name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def float_or_none(value: Any) -> float | None:
+    """A number for an attribute. None stays, and leaves the attribute at the op's default."""
+    return None if value is None else float(value)
 
 
 def require(condition: Any, message: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -113,6 +114,10 @@ def _binary(
             other = self._from_array(other).astype(dtype)
         elif isinstance(other, (numbers.Real, np.bool_, np.ndarray)):
             other = _constant(self, np.asarray(other).item(), reverse)
+        elif (
+            isinstance(other, str) and not mode.eager and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", other)
+        ):
+            other = _constant(self, float(other), reverse)  # YAML reads 1e-3 as text, which Paddle takes too.
         else:
             return NotImplemented
         x, y = (other, self) if reverse else (self, other)

@@ -25,7 +25,7 @@ class DataFeeder:
     """Makes feeds for the variables of `feed_list`, which may be names in `program`."""
 
     def __init__(self, feed_list: Iterable[Any], place: Place, program: Program | None = None) -> None:
-        block = (default_main_program() if program is None else program).block(0)
+        block = (program or default_main_program()).block(0)
         self._fields = fields_of(block.var(each) if isinstance(each, str) else each for each in feed_list)
         self.feed_names = [field.name for field in self._fields]
         self.feed_shapes = [field.shape for field in self._fields]

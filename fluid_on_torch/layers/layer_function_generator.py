@@ -64,6 +64,9 @@ def generate_activation_fn(op_type: str) -> Callable[..., Value]:
     return layer
 
 
+_scale, _elementwise_div = generate_layer_fn("scale"), generate_layer_fn("elementwise_div")
+
+
 def deprecated(func_or_class: Callable[..., Any]) -> Callable[..., Any]:
     """Make each call give a DeprecationWarning."""
 

@@ -7,7 +7,14 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.framework.checks import FLOATS, INTEGERS, NUMBERS, check_type, check_variable_and_dtype
+from fluid_on_torch.framework.checks import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    check_type,
+    check_variable_and_dtype,
+    float_or_none,
+)
 from fluid_on_torch.framework.tensor.operands import WIDE
 from fluid_on_torch.layers.declared import declared_with_size
 from fluid_on_torch.layers.layer_helper import LayerHelper
@@ -109,7 +116,9 @@ def sequence_pool(input: Value, pool_type: str, is_test: bool = False, pad_value
         (-1, 8)
     """
     check_variable_and_dtype(input, "input", FLOATS, "sequence_pool")
-    return emit("sequence_pool", X=input, pooltype=pool_type.upper(), is_test=is_test, pad_value=float(pad_value))
+    return emit(
+        "sequence_pool", X=input, pooltype=pool_type.upper(), is_test=is_test, pad_value=float_or_none(pad_value)
+    )
 
 
 def sequence_first_step(input: Value) -> Value:

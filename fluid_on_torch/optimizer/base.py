@@ -87,7 +87,7 @@ class Optimizer:
             raise AttributeError("in dygraph mode an optimizer needs a parameter_list, such as model.parameters()")
         if grad_clip is not None and not isinstance(grad_clip, GradientClipBase):
             raise TypeError(f"grad_clip must be one of fluid.clip's GradientClip classes, got {grad_clip!r}")
-        self._parameter_list: Any = None if parameter_list is None else list(parameter_list)
+        self._parameter_list: Any = None if parameter_list is None or parameter_list is False else list(parameter_list)
         self._learning_rate, self.regularization, self._grad_clip = learning_rate, regularization, grad_clip
         self._name = name
         self._dtype: Any = None

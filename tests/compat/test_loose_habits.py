@@ -103,3 +103,19 @@ def test_no_import_of_ours_draws_from_random():
         assert random.getstate() == state
     """
     subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda x: L.exponential_decay("1e-3", 10, "0.5"), [1e-3]),
+        (lambda x: L.reduce_max([x]), [1]),
+        (lambda x: L.pad2d(x, [0, 0, 1, 0], pad_value=None), [0, 1]),
+        (lambda x: L.label_smooth(x, prior_dist=False), [1]),
+        (lambda x: L.ops._scale(x=x, scale=3.0), [3]),
+    ],
+)
+def test_loose_arguments(build, expected):
+    result, executor = build(L.ones([1, 1, 1, 1], "float32")), fluid.Executor()
+    executor.run(fluid.default_startup_program())
+    np.testing.assert_allclose(executor.run(fetch_list=[result])[0].ravel(), expected, rtol=1e-6)

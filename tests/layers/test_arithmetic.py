@@ -129,7 +129,7 @@ def test_generated_layers():
         (lambda x: layers.relu(x.astype("int32")), TypeError, "got int32"),
         (lambda x: x.astype("int32") * 0.5, AssertionError, "0.5: cast it"),
         (lambda x: x + np.ones(3), TypeError, "layers.assign"),
-        (lambda x: x + "1", TypeError, "unsupported operand"),
+        (lambda x: x + "one", TypeError, "unsupported operand"),
         (lambda x: fluid.contrib.fused_elemwise_activation(x, x, "relu,tanh"), Exception, "must pair one of"),
         (lambda x: generate_layer_fn("relu")(1.0), ValueError, "x must be a Variable, got float"),
     ],

@@ -40,7 +40,8 @@ class _Convolution(OpLayer):
         super().__init__(dtype, act)
         layer, transposed = type(self).__name__, self._op_type.endswith("transpose")
         self._require("param_attr", param_attr)
-        check_use_cudnn(layer, use_cudnn)
+        if layer == "Conv2D":  # Paddle checks it in no other.
+            check_use_cudnn(layer, use_cudnn)
         self._num_channels, self._num_filters, self._groups = num_channels, num_filters, groups or 1
         self._param_attr, self._bias_attr, self._use_cudnn = param_attr, bias_attr, use_cudnn
         self._filter_size = convert_to_list(filter_size, self._rank, f"{layer}: filter_size")

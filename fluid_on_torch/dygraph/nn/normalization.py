@@ -80,7 +80,7 @@ class BatchNorm(_Normalization):
         self.weight, self.bias = self._scale_and_bias(num_channels, param_attr, bias_attr)
         if use_global_stats and ParamAttr._to_attr(param_attr).learning_rate == 0:
             self.weight.stop_gradient = self.bias.stop_gradient = True
-        settings: dict[str, Any] = {"trainable": False, "do_model_average": do_model_average_for_mean_and_var}
+        settings: dict[str, Any] = {"trainable": False, "do_model_average": bool(do_model_average_for_mean_and_var)}
         self._mean = self._frozen(num_channels, ParamAttr(moving_mean_name, **settings), Constant(0.0))
         self._variance = self._frozen(num_channels, ParamAttr(moving_variance_name, **settings), Constant(1.0))
         self._momentum, self._epsilon, self._data_layout = momentum, epsilon, data_layout

@@ -42,8 +42,8 @@ class OpRole(enum.IntEnum):
 
 
 def _names(op_type: str, slot: str, arguments: Any) -> list[str]:
-    names = []
-    for argument in arguments if isinstance(arguments, (list, tuple)) else [] if arguments is None else [arguments]:
+    names, is_absent = [], arguments is None or arguments is False
+    for argument in arguments if isinstance(arguments, (list, tuple)) else [] if is_absent else [arguments]:
         if not isinstance(argument, (Value, str, bytes)):
             raise TypeError(f"{op_type}: {slot} must be a Variable or its name, got {type(argument).__name__}")
         names.append(argument.name if isinstance(argument, Value) else as_text(argument))

@@ -6,7 +6,7 @@ from typing import Any
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.framework.checks import FLOATS, FLOATS_32_64, check_type, check_variable_and_dtype
+from fluid_on_torch.framework.checks import FLOATS, FLOATS_32_64, check_type, check_variable_and_dtype, float_or_none
 from fluid_on_torch.layers.initializers import Constant
 from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.loss.cross_entropy import softmax_with_cross_entropy
@@ -83,7 +83,9 @@ def rank_loss(label: Value, left: Value, right: Value, name: str | None = None) 
 def margin_rank_loss(label: Value, left: Value, right: Value, margin: float = 0.1, name: str | None = None) -> Value:
     """max(0, margin - label * (left - right)), for labels of 1 or -1."""
     _check("margin_rank_loss", ("float32",), label=label, left=left, right=right)
-    return emit("margin_rank_loss", name=name, outputs="Out", Label=label, X1=left, X2=right, margin=float(margin))
+    return emit(
+        "margin_rank_loss", name=name, outputs="Out", Label=label, X1=left, X2=right, margin=float_or_none(margin)
+    )
 
 
 def bpr_loss(input: Value, label: Value, name: str | None = None) -> Value:

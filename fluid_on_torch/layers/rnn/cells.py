@@ -138,7 +138,7 @@ def rnn(
         check_variable_and_dtype(x, "inputs", FLOATS if is_sequence(inputs) else NUMBERS, "rnn")
     check_type(sequence_length, "sequence_length", (Value, type(None)), "rnn")
     if initial_states is None:
-        initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))
+        initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 if time_major else 0)
     for state in () if mode.eager else flatten(initial_states):
         check_variable_and_dtype(state, "initial_states", FLOATS, "rnn")
         state.stop_gradient = False  # Paddle does this to the caller's variables.

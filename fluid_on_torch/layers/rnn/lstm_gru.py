@@ -8,7 +8,7 @@ from typing import Any
 
 from fluid_on_torch.core.dtypes import DTypeLike, VarType
 from fluid_on_torch.framework import Value, emit, mode
-from fluid_on_torch.framework.checks import FLOATS, check_type, check_variable_and_dtype, require
+from fluid_on_torch.framework.checks import FLOATS, check_type, check_variable_and_dtype, float_or_none, require
 from fluid_on_torch.framework.tensor.operands import unless_ignored
 from fluid_on_torch.layers.layer_helper import LayerHelper
 from fluid_on_torch.layers.nn.fc_embedding_dropout import fc
@@ -271,9 +271,9 @@ def lstm_unit(
         raise ValueError(f"lstm_unit: x_t must be [batch, width] and both states [batch, size], got {shapes}")
     joined = emit("concat", X=[x_t, hidden_t_prev], axis=1)
     gates = fc(joined, 4 * cell_t_prev.shape[1], param_attr=param_attr, bias_attr=bias_attr)
-    return helper.emit("lstm_unit", X=gates, C_prev=cell_t_prev, forget_bias=float(forget_bias), outputs=("C", "H"))[
-        ::-1
-    ]
+    return helper.emit(
+        "lstm_unit", X=gates, C_prev=cell_t_prev, forget_bias=float_or_none(forget_bias), outputs=("C", "H")
+    )[::-1]
 
 
 def lstm(
@@ -321,7 +321,7 @@ def lstm(
         input_size=input.shape[-1],
         is_bidirec=is_bidirec,
         is_test=is_test,
-        dropout_prob=float(dropout_prob),
+        dropout_prob=float_or_none(dropout_prob),
         seed=seed,
         outputs=("Out", "last_h", "last_c"),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from fluid_on_torch.core import departures
 from fluid_on_torch.core.dtypes import DTypeLike, var_type
 from fluid_on_torch.framework import Value, check_dtype, check_type, convert_dtype, emit, mode, unique_name
-from fluid_on_torch.framework.checks import FLOATS, INTEGERS, require
+from fluid_on_torch.framework.checks import FLOATS, INTEGERS, float_or_none, require
 from fluid_on_torch.framework.ir.labels import device_guard
 from fluid_on_torch.framework.tensor.operands import called, check_tensor, shape_operands, zero_dim
 from fluid_on_torch.layers.declared import declared_with_dtype
@@ -57,7 +57,7 @@ def uniform_random(
     check_dtype(dtype, "dtype", _PRECISE, "uniform_random")
     if convert_dtype(dtype) == "float64":
         departures.meet("uniform_random_float64")
-    return _draw("uniform_random", shape, dtype, name=name, min=float(min), max=float(max), seed=seed)
+    return _draw("uniform_random", shape, dtype, name=name, min=float_or_none(min), max=float_or_none(max), seed=seed)
 
 
 def gaussian_random(
@@ -74,7 +74,9 @@ def gaussian_random(
         seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
     """
     check_dtype(dtype, "dtype", FLOATS, "gaussian_random")
-    return _draw("gaussian_random", shape, dtype, name=name, mean=float(mean), std=float(std), seed=seed)
+    return _draw(
+        "gaussian_random", shape, dtype, name=name, mean=float_or_none(mean), std=float_or_none(std), seed=seed
+    )
 
 
 def _batch_size_like(op_type: str, input: Value, shape: Sequence[int], dtype: DTypeLike, **attrs: Any) -> Value:
@@ -214,7 +216,9 @@ def sampling_id(x: Value, min: float = 0.0, max: float = 1.0, seed: int = 0, dty
     Args:
         seed: Any value but 0 makes the draws repeat, with Paddle's own stream on a CPU.
     """
-    return declared_with_dtype(emit("sampling_id", X=x, min=float(min), max=float(max), seed=seed), dtype)
+    return declared_with_dtype(
+        emit("sampling_id", X=x, min=float_or_none(min), max=float_or_none(max), seed=seed), dtype
+    )
 
 
 def random_crop(x: Value, shape: list[int], seed: int | Value | None = None) -> Value:

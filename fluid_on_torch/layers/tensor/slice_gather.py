@@ -7,7 +7,7 @@ from typing import Any
 
 from fluid_on_torch.core import dialect
 from fluid_on_torch.framework import Value, check_type, emit, mode
-from fluid_on_torch.framework.checks import INTEGERS, NUMBERS, require
+from fluid_on_torch.framework.checks import INTEGERS, NUMBERS, float_or_none, require
 from fluid_on_torch.framework.tensor.fluid_functions import (
     gather_nd,
     index_sample,
@@ -120,7 +120,9 @@ def pad2d(
     if data_format not in ("NCHW", "NHWC"):
         raise ValueError(f"pad2d: data_format must be NCHW or NHWC, got {data_format!r}")
     amounts = {"Paddings": paddings, "paddings": []} if isinstance(paddings, Value) else {"paddings": paddings}
-    return emit("pad2d", name=name, X=input, mode=mode, pad_value=float(pad_value), data_format=data_format, **amounts)
+    return emit(
+        "pad2d", name=name, X=input, mode=mode, pad_value=float_or_none(pad_value), data_format=data_format, **amounts
+    )
 
 
 def reverse(x: Value, axis: int | Sequence[int]) -> Value:

@@ -72,6 +72,7 @@ ROWS = {
     ],
     "paddle.fluid.layers.ops": [
         "layers",
+        "layers.layer_function_generator: _elementwise_div, _scale",
         "framework: Variable",
         "layers.layer_function_generator: generate_activation_fn, generate_layer_fn",
         "layers.layer_helper: LayerHelper",
