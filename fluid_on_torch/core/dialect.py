@@ -64,6 +64,8 @@ class Dialect:
     arange_follows_floats = _row(False, False, True)
     quantiles_are_double = _row(False, False, True)
     """`quantile` gives float64, and no new axis for a list of one share."""
+    increments_in_place = _row(False, False, True)
+    """`paddle.increment` changes its tensor in dygraph mode too."""
     diff_ignores_order = _row(True, True, False)
     linspace_converts = _row(False, True, True)
     prints_as_tensor = _row(False, True, True)

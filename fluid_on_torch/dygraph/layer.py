@@ -300,6 +300,10 @@ class Layer:
                 gradient._data = gradient._data.to(member._data)
         return self
 
+    def astype(self, dtype: DTypeLike = None) -> Layer:
+        """`to`, for the dtype alone."""
+        return self.to(dtype=dtype)
+
     def clear_gradients(self) -> None:
         """Clear the gradient of every trainable parameter."""
         for parameter in self.parameters():

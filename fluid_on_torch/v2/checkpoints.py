@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +11,18 @@ import numpy as np
 
 from fluid_on_torch.core.dtypes import from_numpy
 from fluid_on_torch.core.names import NAME_TABLE
+from fluid_on_torch.core.serialization import atomic, tensor_format
 from fluid_on_torch.core.tensors import LoDTensor
+from fluid_on_torch.core.values import Ragged
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Program, Value, VarBase, mode
 from fluid_on_torch.framework.tensor.v2_operands import scalar_rank
 from fluid_on_torch.io import pickles
+from fluid_on_torch.v2.model_files import deserialize_program
 
 _TENSORS = (VarBase, LoDTensor)
+_PROGRAM_START, _TENSOR_START = b"\n", b"\0"
+"""The first bytes of the two formats that aren't pickles."""
 
 
 def _converted(nest: Any, is_leaf: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
@@ -37,7 +43,7 @@ def _stored(item: Any) -> Any:
     if not isinstance(item, _TENSORS):
         raise ValueError(
             f"paddle.save takes tensors and plain data, got a {type(item).__name__}: "
-            "save a Layer's state_dict(), and a Program with paddle.static.save"
+            "save a Layer's state_dict(), and a Program by itself"
         )
     return (item.name, item.numpy()) if isinstance(item, VarBase) else np.array(item)
 
@@ -51,23 +57,46 @@ def _is_state_dict(obj: Any) -> bool:
     return not nested
 
 
-def save(obj: Any, path: Any, protocol: int = 4) -> None:
-    """Write a state dict, or any nest of tensors and plain data, to a path or a binary file."""
+def _opened(path: Any) -> Any:
+    if not hasattr(path, "write") and not os.path.basename(path):
+        raise ValueError(f"paddle.save: the path must end in a file name, got {path!r}")
+    return contextlib.nullcontext(path) if hasattr(path, "write") else atomic.replacing(path)
+
+
+def save(obj: Any, path: Any, protocol: int = 4, *, use_binary_format: bool = False) -> None:
+    """Write a state dict, a Program, or any nest of tensors and plain data, to a path or a binary file.
+
+    With `use_binary_format`, one tensor is written as a Program's `save` op would write it.
+    """
+    if use_binary_format and not isinstance(obj, _TENSORS):
+        raise NotImplementedError(f"paddle.save: use_binary_format takes one tensor, got a {type(obj).__name__}")
+    if use_binary_format or isinstance(obj, Program):
+        with _opened(path) as file:
+            if isinstance(obj, Program):
+                file.write(obj.desc.serialize_to_string())
+            else:
+                held = obj.get_tensor() if isinstance(obj, VarBase) else obj
+                tensor_format.write(file, Ragged(held.data, held.offsets))
+        return
     if _is_state_dict(obj):
         stored = {key: np.array(item) if isinstance(item, _TENSORS) else item for key, item in obj.items()}
         stored[NAME_TABLE] = {key: item.name for key, item in obj.items() if isinstance(item, VarBase)}
     else:
         stored = _converted(obj, _is_special, _stored)
-    if hasattr(path, "write"):
-        pickles.dump(stored, path, protocol)
-    elif os.path.basename(path):
-        pickles.write(stored, path, protocol)
-    else:
-        raise ValueError(f"paddle.save: the path must end in a file name, got {path!r}")
+    with _opened(path) as file:
+        pickles.dump(stored, file, protocol)
 
 
 def _is_named_array(item: Any) -> bool:
     return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], np.ndarray)
+
+
+def _unless_pickle(path: Any) -> bytes:
+    """The rest of a file that holds a Program or a tensor, and for any other nothing."""
+    with contextlib.nullcontext(path) if hasattr(path, "read") else atomic.locate(path).open("rb") as file:
+        start, first = file.tell(), file.read(1)
+        file.seek(start)
+        return file.read() if first in (_PROGRAM_START, _TENSOR_START) else b""
 
 
 def load(path: Any, *, return_numpy: bool = False, keep_name_table: bool = False) -> Any:
@@ -82,6 +111,14 @@ def load(path: Any, *, return_numpy: bool = False, keep_name_table: bool = False
     if not hasattr(path, "read") and not os.path.isfile(path):
         hint = ": load that model with paddle.jit.load" if os.path.exists(f"{path}.pdmodel") else ""
         raise ValueError(f"paddle.load: there is no file {path}{hint}")
+    if (content := _unless_pickle(path)).startswith(_PROGRAM_START):
+        return deserialize_program(content)
+    if content:
+        with tensor_format.reading(content) as reader:
+            values, lod = reader.lod_tensor()
+            reader.finish()
+        tensor = LoDTensor.of(values, lod)
+        return np.array(tensor) if return_numpy else VarBase(tensor) if mode.eager else tensor
     stored = pickles.load(path) if hasattr(path, "read") else pickles.read(path)
     if isinstance(stored, dict) and NAME_TABLE in stored:
         names = stored[NAME_TABLE] if keep_name_table else stored.pop(NAME_TABLE)

@@ -47,6 +47,7 @@ nn.MaxUnPool1D(2)(*F.max_pool1d(signal, 2, return_mask=True)), nn.Fold([3, 4], 2
 EAGER = """
 (x * 1).fill_diagonal_(5, 1), (x.T * 1).fill_diagonal_(5, wrap=True), x.fill_diagonal_tensor(w(3)), F.softmax_(x * 1)
 F.elu_(x * 1), (x / 2).erfinv_(), w(3, 4).put_along_axis_(label.reshape([3, 1]), 9.0, 1), p.tolist(label)
+[(a, p.increment(a)) for a in [w(1)]], p.quantile(w(2, 3), 0.4)
 """.strip().splitlines()
 
 SEEDED = """

@@ -107,8 +107,9 @@ def py_layer(fluid):
 
         x, shift = (paddle.to_tensor(values, stop_gradient=False) for values in (draw(2, 3), draw(3)))
         rounded, squares = Rounded.apply(x * 2, 3.0, shift=shift)
+        rounded.register_hook(lambda gradient: gradient * 2)
         paddle.autograd.backward([rounded * x, squares], [None, paddle.to_tensor(draw(2, 3, seed=1))])
-        return {"rounded": rounded.numpy(), "x": x.grad.numpy(), "shift": shift.grad.numpy()}
+        return {"out": rounded.numpy(), "x": x.grad.numpy(), "shift": shift.grad.numpy(), "own": rounded.grad.numpy()}
 
 
 def decoding(fluid):
@@ -138,7 +139,7 @@ def quasi_newton(fluid, search):
 
         for _ in range(3):
             path.append([float(optimizer.step(closure)), *x.tolist()])
-        return {"path": path, "iterations": optimizer.state_dict()["state"]["n_iter"]}
+        return {"path": path, "counts": [optimizer.state_dict()["state"][key] for key in ("n_iter", "func_evals")]}
 
 
 LOOSE = {"api": "2.3", "rtol": 2e-3, "atol": 2e-4}

@@ -193,3 +193,13 @@ def test_a_program_with_an_unknown_batch_agrees_with_dygraph(source):
         actual = paddle.static.Executor().run(program, {"x": values}, list(results))
     for found, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(found, wanted.numpy(), rtol=1e-5, atol=1e-6)
+
+
+def test_save_takes_programs_and_the_binary_format(tmp_path):
+    paddle.save(paddle.arange(3), tmp_path / "tensor", use_binary_format=True)
+    assert (tmp_path / "tensor").read_bytes()[:4] == bytes(4) and paddle.load(tmp_path / "tensor").tolist() == [0, 1, 2]
+    with mode.guard(False), paddle.static.program_guard(program := paddle.static.Program()):
+        paddle.static.data("x", [None, 4]).tanh()
+    paddle.save(program, file := io.BytesIO())
+    file.seek(0)
+    assert [op.type for op in paddle.load(file).global_block().ops] == ["tanh"]

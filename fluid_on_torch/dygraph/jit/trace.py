@@ -41,6 +41,19 @@ class InputSpec:
     def from_numpy(cls, ndarray: np.ndarray, name: str | None = None) -> InputSpec:
         return cls(ndarray.shape, ndarray.dtype, name)
 
+    def batch(self, batch_size: int | Sequence[int]) -> InputSpec:
+        """Put an axis in front, in place."""
+        (size,) = batch_size if isinstance(batch_size, Sequence) else (batch_size,)
+        self.shape = (int(size), *self.shape)
+        return self
+
+    def unbatch(self) -> InputSpec:
+        """Take the first axis away, in place."""
+        if not self.shape:
+            raise ValueError("InputSpec.unbatch: there is no axis to take away")
+        self.shape = self.shape[1:]
+        return self
+
     def fits(self, tensor: Value) -> bool:
         """Whether a tensor has this dtype and these sizes."""
         sizes = zip(self.shape, tensor.shape)

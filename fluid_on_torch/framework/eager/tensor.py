@@ -459,6 +459,8 @@ class VarBase(EagerMethods):
             changed = None if gradient is None else hook(wrap(gradient.to_dense()))
             return None if changed is None else changed._data
 
+        if dialect.current().retains_all_gradients:  # An output then keeps its gradient as it is before any hook.
+            self._connect()
         return HookHandle(self._data.register_hook(call))
 
     def backward(self, backward_strategy: Any = None, retain_graph: bool = False, grad_tensor: Any = None) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fluid_on_torch.core import dialect
 from fluid_on_torch.core.dtypes import DIFFERENTIABLE, DTypeLike, dtype_name, var_type
-from fluid_on_torch.framework.dispatch import emit
+from fluid_on_torch.framework.dispatch import emit, mode
 from fluid_on_torch.framework.tensor import fluid_functions
 from fluid_on_torch.framework.tensor.v2_operands import apply, converted, named, operand
 from fluid_on_torch.framework.value import Value
@@ -156,8 +157,8 @@ def add_n(inputs: Any, name: str | None = None) -> Value:
 
 
 def increment(x: Value, value: float = 1.0, name: str | None = None) -> Value:
-    """Add to a tensor of one element, in place."""
-    return fluid_functions.increment(x, value)
+    """Add to a tensor of one element, in place. Paddle 2.3's dygraph mode gives a new tensor instead."""
+    return fluid_functions.increment(x, value, not mode.eager or dialect.current().increments_in_place)
 
 
 def allclose(

@@ -10,10 +10,10 @@ from fluid_on_torch.core.dtypes import DTypeLike, VarType, var_type
 from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor import reduce
 from fluid_on_torch.framework.tensor.gather_scatter import slice, take_along_axis, where
-from fluid_on_torch.framework.tensor.manipulation import concat, flatten, moveaxis, reshape, stack, unsqueeze
+from fluid_on_torch.framework.tensor.manipulation import concat, flatten, moveaxis, reshape, squeeze, stack, unsqueeze
 from fluid_on_torch.framework.tensor.operands import frozen
 from fluid_on_torch.framework.tensor.search_sort import sort
-from fluid_on_torch.framework.tensor.v2_operands import Axes, apply, as_list, axis_in, converted
+from fluid_on_torch.framework.tensor.v2_operands import Axes, apply, as_list, axis_in, converted, scalar_rank
 from fluid_on_torch.framework.value import Value
 
 __all__ = [
@@ -55,10 +55,7 @@ def _quantiles(x: Value, shares: Sequence[float], axis: Axes, keepdim: bool, ski
         found = where(below == above, below, below + (above - below) * (place - sides[0]).astype(x.dtype))
         if not skips_nan:
             found = where(reduce.any(missing, -1, True), float("nan"), found)
-        if not keepdim or not rank:
-            results.append(reduce.sum(found, -1))
-        else:
-            results.append(unsqueeze(reduce.sum(found, -1), axes) if len(axes) < rank else reshape(found, [1] * rank))
+        results.append(unsqueeze(squeeze(found, -1), axes) if keepdim and axes else squeeze(found, -1))
     return results
 
 
@@ -80,7 +77,8 @@ def nanquantile(x: Value, q: Any, axis: Axes = None, keepdim: bool = False) -> V
 
 def median(x: Value, axis: int | None = None, keepdim: bool = False, name: str | None = None) -> Value:
     """The middle element, or the mean of the middle two. It is float32 unless `x` is float64."""
-    return _quantiles(x if x.dtype == VarType.FP64 else converted(x, "float32"), [0.5], axis, keepdim, False)[0]
+    (found,) = _quantiles(x if x.dtype == VarType.FP64 else converted(x, "float32"), [0.5], axis, keepdim, False)
+    return reshape(found, [1] * scalar_rank()) if axis is None and not keepdim else found
 
 
 def nanmedian(x: Value, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Value:

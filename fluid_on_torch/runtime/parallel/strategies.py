@@ -66,4 +66,5 @@ class BuildStrategy(_Settings):
     enable_sequential_execution = use_hierarchical_allreduce = is_distribution = async_mode = False
     fuse_elewise_add_act_ops = fuse_bn_act_ops = fuse_bn_add_act_ops = fuse_relu_depthwise_conv = False
     fuse_gemm_epilogue = enable_auto_fusion = enable_addto = cache_runtime_context = False
+    fuse_adamw = fused_attention = fused_feedforward = sequential_run = False
     fix_op_run_order = allow_cuda_graph_capture = build_cinn_pass = False

@@ -13,6 +13,7 @@ from fluid_on_torch.dygraph.parallel import ParallelEnv
 from fluid_on_torch.io.loaders import indexed
 from fluid_on_torch.io.loaders.indexed import _require
 from fluid_on_torch.io.readers.decorators import groups_of
+from fluid_on_torch.ops.tensor.random import randperm
 
 __all__ = [
     "BatchSampler", "DistributedBatchSampler", "RandomSampler", "Sampler", "SequenceSampler", "SubsetRandomSampler",
@@ -94,7 +95,7 @@ class SubsetRandomSampler(Sampler):
         self.indices = indices
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[position] for position in torch.randperm(len(self)).tolist())
+        return (self.indices[position] for position in randperm(n=len(self), device=torch.device("cpu")).tolist())
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -14,6 +14,8 @@ from fluid_on_torch.v2.optimizer.base import Optimizer
 
 __all__ = ["LBFGS"]
 
+_LONGEST_SEARCH = 25
+
 
 class LBFGS(Optimizer):
     """A quasi-Newton method for dygraph mode. Each `step` evaluates the loss several times.
@@ -45,8 +47,12 @@ class LBFGS(Optimizer):
             raise NotImplementedError("LBFGS has no weight_decay and no grad_clip: add a penalty to the loss")
         super().__init__(float(learning_rate), parameters, name=name)
         self._twins = [parameter._value().data for parameter in self._parameter_list]
-        limits = max_iter, max_eval, tolerance_grad, tolerance_change, history_size, line_search_fn
-        self._solver = torch.optim.LBFGS(self._twins, learning_rate, *limits)
+        self.max_iter, self.max_eval = max_iter, max_iter * 5 // 4 if max_eval is None else max_eval
+        self.tolerance_change, self.line_search_fn = tolerance_change, line_search_fn
+        # torch would cut a line search short at `max_eval`, so then it runs one iteration at a time.
+        counts = (1, 1 + _LONGEST_SEARCH) if line_search_fn else (max_iter, max_eval)
+        settings = tolerance_grad, tolerance_change, history_size, line_search_fn
+        self._solver = torch.optim.LBFGS(self._twins, learning_rate, *counts, *settings)
 
     def step(self, closure: Callable[[], Value]) -> Value:  # type: ignore[override]
         """Update the parameters, and return the first loss. `closure` clears, computes and differentiates it."""
@@ -61,7 +67,13 @@ class LBFGS(Optimizer):
         for parameter, twin in zip(self._parameter_list, self._twins):
             twin.data = parameter._value().data  # It may have moved since the last step.
         self._solver.param_groups[0]["lr"] = self.get_lr()
-        self._solver.step(evaluate)
+        for done in range(self.max_iter if self.line_search_fn else 1):
+            before, state = len(losses), self._solver.state[self._twins[0]]
+            self._solver.step(evaluate)
+            state["func_evals"] -= bool(done)  # A later iteration begins by repeating the last evaluation.
+            has_stalled = len(losses) == before + 1 or (state["d"] * state["t"]).abs().max() <= self.tolerance_change
+            if has_stalled or len(losses) - done >= self.max_eval:
+                break
         return losses[0]
 
     def minimize(self, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]

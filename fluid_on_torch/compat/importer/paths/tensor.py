@@ -1,7 +1,8 @@
 """`paddle.tensor`."""
 
 ROWS = {
-    "paddle.tensor": ["v2.tensor"],
+    "paddle.tensor": ["v2.tensor", "layers: array_length, array_read, array_write, create_array"],
+    "paddle.tensor.array": ["layers: array_length, array_read, array_write, create_array"],
     "paddle.tensor.creation": ["v2.tensor"],
     "paddle.tensor.linalg": ["v2.tensor"],
     "paddle.tensor.logic": ["v2.tensor"],
