@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
-from collections.abc import Collection, Iterable, Mapping
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from fluid_on_torch.compare.comparison import ATOL, RTOL, Comparison, check_tolerances, compare_recordings
+from fluid_on_torch.compare.events import Events
+from fluid_on_torch.compare.plain.aligning import plain_settings
 from fluid_on_torch.compare.recording import PathLike, Recording, RecordingError, Summary
+from fluid_on_torch.core import departures
 
 Run = Recording | PathLike | Iterable[Any]
 
@@ -32,10 +37,23 @@ def compare(
     if isinstance(run, (str, os.PathLike)):
         run = Recording.load(run)
     elif not isinstance(run, Recording):
-        items = itertools.islice(run, len(baseline.steps) + (not baseline.stopped))
-        steps = itertools.chain(baseline.steps, [None])
-        run = Recording([{"values": _arranged(item, step)} for item, step in zip(items, steps)])
+        run = _watched(baseline, run)
     return compare_recordings(baseline, run, rtol, atol, [ignore] if isinstance(ignore, str) else ignore)
+
+
+def _watched(baseline: Recording, run: Iterable[Any]) -> Recording:
+    """Take the items. If PyTorch code computes them meanwhile, it is watched as a script would be."""
+    events, hooks = Events(), contextlib.ExitStack()
+    with hooks:
+        if "torch" in sys.modules and isinstance(run, Iterator):
+            from fluid_on_torch.compare.plain.watching import Watcher
+
+            watcher = Watcher(events.add, lambda loss: None, baseline.deep_steps, **plain_settings(baseline))
+            hooks.enter_context(watcher.watching(at_once=True))
+            hooks.callback(watcher.finish)
+        items = itertools.islice(run, len(baseline.steps) + (not baseline.stopped))
+        steps = [{"values": _arranged(x, step)} for x, step in zip(items, itertools.chain(baseline.steps, [None]))]
+    return events.recording(steps, deep_steps=baseline.deep_steps if events["detail"] else 0)
 
 
 def assert_matches(
@@ -59,6 +77,7 @@ def save_baseline(path: PathLike, steps: Iterable[Any]) -> Recording:
 def from_values(steps: Iterable[Any]) -> Recording:
     """A Recording with an item per step."""
     recording = Recording([{"values": _summaries(item)} for item in steps])
+    recording.notes = [f"the run met a fault of Paddle's. {departures.describe(name)}" for name in departures.met]
     if any(None in step["values"] for step in recording.steps):
         raise RecordingError("a baseline needs every value, and one is None")
     return recording

@@ -15,11 +15,11 @@ from typing import Any
 from fluid_on_torch.compare.distance import Distance, has_nan, magnitudes, measure, squeezed
 from fluid_on_torch.compare.recording import Recording, Summary
 
-_ROUNDING = {"source": 2e-6, "op": 2e-5, "gradient": 2e-4, "update": 2e-3}
+ROUNDING = {"source": 2e-6, "op": 2e-5, "gradient": 2e-4, "update": 2e-3}
 """The relative error that rounding may cause in the first step."""
-_LATER = 10
+LATER = 10
 """How much more it may cause once the weights have been updated."""
-_SPACING = 2.4e-7
+SPACING = 2.4e-7
 """Two float32 steps, relative to a value."""
 _VANISHING = 2e-5
 """A weight's gradient this much below the largest is only rounding, as that of a bias before a batch norm is."""
@@ -35,6 +35,7 @@ _HEADLINES = {
     "op": "The arithmetic differs in an op",
     "gradient": "The arithmetic differs in a gradient",
     "update": "The arithmetic differs in an update",
+    "rate": "The learning rate differs",
 }
 
 Pair = tuple[Summary, Summary]
@@ -42,7 +43,7 @@ Pair = tuple[Summary, Summary]
 
 @dataclass(frozen=True)
 class Cause:
-    """The first thing that differs. `kind` is input, initial weight, weight, op, gradient or update."""
+    """The first thing that differs. `kind` is input, initial weight, weight, op, gradient, update or rate."""
 
     kind: str
     step: int
@@ -84,7 +85,7 @@ def _is_reordered(expected: Summary, actual: Summary, rtol: float, atol: float =
 
 
 def _source_distance(expected: Summary, actual: Summary) -> Distance:
-    return measure(expected, actual, _ROUNDING["source"], 0.0, as_whole=True)
+    return measure(expected, actual, ROUNDING["source"], 0.0, as_whole=True)
 
 
 def _unmatched(expected: Sequence[Summary], actual: Sequence[Summary], agree: Callable[..., bool]) -> list[Pair]:
@@ -119,14 +120,14 @@ class _Step:
     def _limits(self, expected: Summary, actual: Summary) -> tuple[float, float]:
         kind = expected["kind"]
         if kind == "update":
-            atol = _SPACING * expected["changes"] if "changes" in expected else self.floor
+            atol = SPACING * expected["changes"] if "changes" in expected else self.floor
         elif kind == "gradient":
             atol = self.floor if expected["name"] in self.weight_gradients else 0.0
         else:
-            atol = _SPACING
+            atol = SPACING
         if _changed_attrs(expected, actual):  # Then any change that is not plainly rounding counts.
-            return _ROUNDING["source"], atol if kind != "op" else 0.0
-        return _ROUNDING[kind] * self.slack, atol
+            return ROUNDING["source"], atol if kind != "op" else 0.0
+        return ROUNDING[kind] * self.slack, atol
 
     def agree(self, expected: Summary, actual: Summary) -> bool:
         if expected["kind"] == "update" and expected["name"] in self.adrift:
@@ -156,8 +157,13 @@ class _Step:
                 expected, actual = expected[1:], actual[1:]
                 continue
             skips = self._rejoin(expected, actual)
-            if skips is None or _is_same_work(expected[: skips[0]], actual[: skips[1]]):
+            if actual[0]["site"]["op"] == "torch_module" and (own := _output_of(actual[0], expected)):
+                if not self.agree(own, actual[0]):
+                    return own, actual[0]
+            elif skips is None or _is_same_work(expected[: skips[0]], actual[: skips[1]]):
                 return expected[0], actual[0]
+            if skips is None:
+                return None
             expected, actual = expected[skips[0] :], actual[skips[1] :]
         return None
 
@@ -169,7 +175,7 @@ class _Step:
         distance, inherited = self.distance(expected, actual), [self.distance(*pair).error for pair in earlier]
         if distance.relative > _MOST_CANCELLED or distance.error > 2 * max(filter(math.isfinite, inherited), default=0):
             return False
-        self.slack = max(self.slack, 4 * distance.relative / _ROUNDING["op"])
+        self.slack = max(self.slack, 4 * distance.relative / ROUNDING["op"])
         return True
 
     def _rejoin(self, expected: list[Summary], actual: list[Summary]) -> tuple[int, int] | None:
@@ -194,11 +200,28 @@ class _Step:
             return _source_cause(self.number, *sources[0], *sites)
         hints = [f"{name} is {sites[0]['attrs'][name]!r}, expected {sites[1]['attrs'][name]!r}" for name in changed]
         hints += [f"{second['name']} {_source_distance(first, second).text}" for first, second in sources]
-        if sites[0]["op"] != sites[1]["op"]:
+        if sites[0]["op"] == "torch_module":
+            hints.append(
+                f"it is held against the output of the ops that it replaces, the last of which is {sites[1]['op']}"
+            )
+        elif sites[0]["op"] != sites[1]["op"]:
             hints.append(f"the run has {sites[0]['op']} where the baseline has {sites[1]['op']}")
         name = actual["name"] or f"the {'result' if kind == 'gradient' else 'output'} of {sites[0]['op']}"
         subject = f"the change in {name}" if "changes" in actual else name
         return Cause(kind, self.number, name, f"{subject} {self.distance(expected, actual).text}", hints, *sites)
+
+
+def _output_of(module: Summary, expected: list[Summary]) -> Summary | None:
+    """The result of the ops that a torch module replaces: it has their name, or else their shape and nearest values."""
+    named = [item for item in expected if module["name"] and item["name"] == module["name"]]
+    shaped = [item for item in expected[:_LOOK_AHEAD] if squeezed(item) == squeezed(module)]
+    return min(named or shaped, key=lambda item: measure(item, module, 0, 0, as_whole=True).error, default=None)
+
+
+def adrift_in(baseline: Recording) -> set[str]:
+    """The weights whose gradient is only rounding."""
+    steps = {detail["step"] for detail in baseline.details}
+    return {x for step in steps for x in _Step(step, [y for y in baseline.details if y["step"] == step], [], 1).adrift}
 
 
 def _is_same_work(expected: list[Summary], actual: list[Summary]) -> bool:
@@ -209,7 +232,7 @@ def _is_same_work(expected: list[Summary], actual: list[Summary]) -> bool:
 
 def _source_cause(step: int, expected: Summary, actual: Summary, *sites: dict[str, Any]) -> Cause:
     name = actual["name"] or f"a tensor given to {sites[0]['op']}"
-    is_reordered = expected.get("lod") == actual.get("lod") and _is_reordered(expected, actual, _ROUNDING["source"])
+    is_reordered = expected.get("lod") == actual.get("lod") and _is_reordered(expected, actual, ROUNDING["source"])
     hints = ["it seems to hold the same values in another order: shuffled, or transposed"] if is_reordered else []
     difference = f"{name} {_source_distance(expected, actual).text}"
     return Cause(expected.get("kind", "input"), step, name, difference, hints, *sites)
@@ -218,15 +241,17 @@ def _source_cause(step: int, expected: Summary, actual: Summary, *sites: dict[st
 def find_cause(baseline: Recording, run: Recording, last_step: int) -> Cause | None:
     """The first difference up to `last_step`: op by op in the first steps, and in the feeds of the rest."""
     sides: list[dict[int, list[Summary]]] = [defaultdict(list), defaultdict(list)]
+    idle = {detail["name"] for detail in run.details if detail.get("idle")} - {""}  # An early baseline doesn't say.
     for side, recording in zip(sides, (baseline, run)):
         for detail in recording.details:
-            side[detail["step"]].append(detail)
+            if not detail.get("idle") and (recording.updates or detail["name"] not in idle):
+                side[detail["step"]].append(detail)
     slack, adrift = 1, set()
     for number, (expected, actual) in enumerate(zip(baseline.steps[:last_step], run.steps), 1):
         step = _Step(number, sides[0][number], sides[1][number], slack)
         # Rounding in an update can move a value that nothing depends on.
         is_harmless = slack > 1 and all(
-            measure(*pair, _ROUNDING["op"], 0.0).agrees for pair in zip(expected["values"], actual["values"])
+            measure(*pair, ROUNDING["op"], 0.0).agrees for pair in zip(expected["values"], actual["values"])
         )
         for kind in ("op", "gradient", "update"):
             pair = step.first_pair(kind)
@@ -242,5 +267,5 @@ def find_cause(baseline: Recording, run: Recording, last_step: int) -> Cause | N
                 sites = [{"op": "Executor.run", "lines": [side["at"]]} for side in (actual, expected)]
                 return _source_cause(number, feed, feeds[feed["name"]], *sites)
         if any(detail["kind"] == "update" for detail in step.expected):
-            slack = _LATER
+            slack = LATER
     return None

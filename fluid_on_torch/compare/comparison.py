@@ -8,11 +8,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fluid_on_torch.compare.cause import Cause, find_cause
+from fluid_on_torch.compare import envelope
+from fluid_on_torch.compare.cause import Cause, adrift_in, find_cause
 from fluid_on_torch.compare.distance import Distance, level, measure, ratio
+from fluid_on_torch.compare.plain.aligning import aligned
+from fluid_on_torch.compare.plain.cause import find_plain_cause
 from fluid_on_torch.compare.recording import PathLike, Recording, RecordingError, Summary
+from fluid_on_torch.compare.weights import Pair, final_distances, pair_weights, weights_of
 
 RTOL, ATOL = 1e-4, 1e-6
+_LONG_RUN = 50
 
 
 class Point(NamedTuple):
@@ -22,6 +27,8 @@ class Point(NamedTuple):
     expected: float
     actual: float | None
     distance: Distance | None
+    band: float | None = None
+    """With an envelope, how far apart the smoothed curves may be."""
 
 
 @dataclass
@@ -62,10 +69,25 @@ class Comparison:
     faults: list[str] = field(default_factory=list)
     """What is wrong with the run as a whole: it is shorter or longer, fetches other values, or crashed."""
     cause: Cause | None = None
+    weights: list[tuple[Pair, Distance]] = field(default_factory=list, repr=False)
+    """The weights and buffers that were compared at the end."""
+    not_compared: list[str] = field(default_factory=list)
+
+    @property
+    def weight_faults(self) -> list[str]:
+        """The weight that ends furthest out of tolerance, if any does."""
+        wrong = [item for item in self.weights if not item[1].agrees]
+        if not wrong:
+            return []
+        pair, distance = max(wrong, key=lambda item: ratio(item[1].error, item[1].allowed))
+        names = dict.fromkeys([pair.actual["name"], f"the baseline's {pair.expected['name']}"])
+        name = ", which is ".join(names) + "," if pair.actual["name"] != pair.expected["name"] else pair.actual["name"]
+        allowed = f", where {distance.allowed:.3g} is allowed" if math.isfinite(distance.error) else ""
+        return [f"{len(wrong)} of {len(self.weights)} weights differ: {name} {distance.text}{allowed}."]
 
     @property
     def passed(self) -> bool:
-        return not self.faults and self.first_parted is None
+        return not self.faults and self.first_parted is None and not self.weight_faults
 
     def __bool__(self) -> bool:
         return self.passed
@@ -79,32 +101,39 @@ class Comparison:
     @property
     def headline(self) -> str:
         if first := self.first_parted:
-            return f"The runs part at step {first[0]} of {len(self.baseline.steps)}."
+            how = "The run leaves the envelope" if self.baseline.envelope else "The runs part"
+            return f"{how} at step {first[0]} of {len(self.baseline.steps)}."
         if self.faults:
             return self.faults[0]
-        count = len(self.baseline.steps)
+        if self.weight_faults:
+            return "The values match, but the weights differ."
+        count = len({point.step for series in self.series for point in series.points})
+        if self.baseline.envelope:
+            return f"All {count} steps stay within the envelope."
         return f"All {count} steps match." if count > 1 else "The one step matches."
 
     def findings(self) -> list[str]:
         """What the headline leaves out."""
         if not (first := self.first_parted):
-            return self.faults[1:]
+            return [*self.faults[1:], *self.weight_faults]
         _, series, distance = first
         allowed = f", where {distance.allowed:.3g} is allowed" if math.isfinite(distance.error) else ""
-        return [f"{series.title} {distance.text}{allowed}.", *self.faults]
+        return [f"{series.title} {distance.text}{allowed}.", *self.faults, *self.weight_faults]
 
     def cause_lines(self) -> list[str]:
         """A heading and its lines: what a deep recording shows, or how to get one."""
         if self.cause:
-            aside = "" if self.first_parted else ", though the fetched values are within the tolerance"
-            return [f"{self.cause.headline}{aside}:", *self.cause.lines()]
-        if not self.first_parted or not self.run.command:
+            return [f"{self.cause.headline}:", *self.cause.lines()]
+        if not self.first_parted or not (self.run.command or self.run.is_plain):
             return []
+        is_late = self.first_parted[0] > _LONG_RUN // 5 and not self.baseline.envelope
+        advice = ["To tell rounding that has grown from a fault, record with --envelope."] * is_late
         if not (self.baseline.details and self.run.details):
-            return ["To find the cause, make the recordings with --deep."]
+            return ["To find the cause, make the recordings with --deep.", *advice]
         return [
             f"Op by op, the first {min(self.baseline.deep_steps, self.run.deep_steps)} steps differ only by rounding.",
-            "Rounding grows with training, so try fewer --steps or a larger --rtol; or look further with --deep-steps.",
+            "Look further with --deep-steps.",
+            *advice,
         ]
 
     @property
@@ -117,6 +146,7 @@ class Comparison:
     def __str__(self) -> str:
         heading, *lines = self.cause_lines() or [""]
         parts = [self.headline, *self.findings(), heading, *(f"  {line}" for line in lines)]
+        parts += [f"Not compared: {'; '.join(self.not_compared)}."] * bool(self.not_compared)
         return "\n".join(filter(None, [*parts, *(f"Note: {note}." for note in self.notes)]))
 
     def as_dict(self) -> dict[str, Any]:
@@ -145,6 +175,12 @@ class Comparison:
             "faults": self.faults,
             "cause": self.cause and dataclasses.asdict(self.cause),
             "notes": self.notes,
+            "envelope": bool(self.baseline.envelope),
+            "weights": [
+                {"name": x.actual["name"], "baseline_name": x.expected["name"], "agrees": distance.agrees}
+                for x, distance in self.weights
+            ],
+            "not_compared": self.not_compared,
         }
 
     def write_html(self, path: PathLike) -> None:
@@ -175,7 +211,11 @@ def compare_recordings(
     names = dict.fromkeys(value["name"] for step in baseline.steps for value in step["values"])
     if unknown := [name for name in ignore if name not in names]:
         raise RecordingError(f"can't ignore {unknown[0]}: the baseline's values are {', '.join(names)}")
+    if run.is_plain and run.command and not baseline.is_plain:
+        run = aligned(baseline, run)
     result = Comparison(baseline, run, rtol, atol)
+    drifts: dict[Any, list[tuple[Summary, Summary | None]]] = {}
+    skipped: dict[str, None] = {}
     series: dict[tuple[str, str, int], Series] = {}
     miscounted = []
     for number, step in enumerate(baseline.steps, 1):
@@ -185,12 +225,17 @@ def compare_recordings(
             miscounted.append(f"Step {number} has {len(values)} values, and the baseline's has {len(step['values'])}.")
         for index, (expected, actual) in enumerate(zip(step["values"], values)):
             if expected["name"] in ignore or (reached and actual is None):
+                skipped[expected["name"]] = None
                 continue
             new = Series(expected["name"], step.get("at", ""), math.prod(expected["shape"]) == 1)
             distance = measure(expected, actual, rtol, atol) if actual else None
             point = Point(number, level(expected), level(actual) if actual else None, distance)
             series.setdefault((new.at, new.name, index), new).points.append(point)
+            drifts.setdefault((new.at, new.name, index), []).append((expected, actual))
+    for key, values_seen in drifts.items() if baseline.envelope else ():
+        _widen(series[key], values_seen, rtol, atol)
     result.series = list(series.values())
+    result.not_compared += [f"the values {_some(list(skipped))}"] * bool(skipped)
     expected_steps, steps = len(baseline.steps), len(run.steps)
     if run.exit_status:
         result.faults.append(f"The script failed with exit status {run.exit_status} after step {steps}.")
@@ -201,9 +246,54 @@ def compare_recordings(
     result.faults += miscounted[:1]
     if not result.faults and not any(item.compared for item in result.series):
         result.faults.append("No value was compared.")
-    if baseline.deep_steps and run.deep_steps:
-        first = result.first_parted
-        result.cause = find_cause(baseline, run, first[0] if first else expected_steps)
-        if result.cause and not first and result.cause.site["op"] != result.cause.baseline_site["op"]:
-            result.cause = None  # Other ops that give the same values are what a port is meant to have.
+    pairs = _compare_weights(result)
+    if baseline.deep_steps and run.deep_steps and not result.passed:
+        last = first[0] if (first := result.first_parted) else expected_steps
+        if run.is_plain and not baseline.is_plain:
+            result.cause = find_plain_cause(baseline, run, pairs, last)
+        elif run.is_plain == baseline.is_plain:
+            result.cause = find_cause(baseline, run, last)
     return result
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
+
+
+def _widen(series: Series, values: list[tuple[Summary, Summary | None]], rtol: float, atol: float) -> None:
+    """Judge a series by the envelope: each step, and its smoothed curve, which shows a small steady difference."""
+    bands = (envelope.band([value.get(key, 0) for value, _ in values]) for key in ("drift", "trend"))
+    size, reached = envelope.window(len(values)), [point for point in series.points if point.actual is not None]
+    means = (envelope.smoothed([point[side] or 0 for point in reached], size) for side in (1, 2))  # type: ignore[misc]
+    for position, (point, (expected, actual), wide, narrow, *pair) in enumerate(zip(reached, values, *bands, *means)):
+        if actual is None or point.distance is None or not envelope.can_drift(expected, actual):
+            continue
+        distance = measure(expected, actual, rtol, atol + wide)
+        distance = distance._replace(allowed=math.inf) if math.isinf(wide) else distance
+        first, second = ({"shape": [], "values": [mean]} for mean in pair)
+        trend = measure(first, second, rtol, atol + narrow + rtol * distance.scale * (not series.is_scalar))
+        if distance.agrees and not trend.agrees:
+            distance = trend._replace(text=f"averaged over {min(size, position + 1)} steps {trend.text}")
+        series.points[position] = point._replace(distance=distance, band=trend.allowed)
+
+
+def _compare_weights(result: Comparison) -> list[Pair]:
+    """The same script here must give the same values, so its weights count only with an envelope, where those can't."""
+    baseline, run = result.baseline, result.run
+    if not (run.is_plain or baseline.envelope) or not (baseline.updates or baseline.details or run.command):
+        return []
+    pairs = pair_weights(baseline, run)
+    if not any("final" in weight for weight in baseline.weights):
+        result.not_compared.append("the weights at the end, which a new recording with --deep would hold")
+        return pairs
+    result.weights = final_distances(pairs, result.rtol, result.atol, adrift := adrift_in(baseline))
+    paired, compared = ({pair.expected["name"] for pair in x} for x in (pairs, [pair for pair, _ in result.weights]))
+    reasons = {
+        "have no partner with the same first values": [
+            x["name"] for x in weights_of(baseline) if x["name"] not in paired
+        ],
+        "have only rounding for a gradient": sorted(adrift & paired),
+        "were not seen after the baseline's last update": sorted(paired - compared - adrift),
+    }
+    result.not_compared += [f"the weights {_some(names)}, which {why}" for why, names in reasons.items() if names]
+    return pairs

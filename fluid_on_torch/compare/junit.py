@@ -20,6 +20,7 @@ def write_junit(result: Comparison, path: PathLike) -> None:
     """One test case for the run's length, and one for each value."""
     name = (result.run.command or result.baseline.command or ["run"])[0]
     cases = [("the run has the baseline's steps", " ".join(result.faults))]
+    cases += [("the weights at the end", " ".join(result.weight_faults))] * bool(result.weights)
     for series in result.series:
         first = series.first_parted
         cases.append((series.title, f"step {first[0]}: {series.name} {first[1].text}" if first else ""))

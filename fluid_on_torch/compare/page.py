@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fluid_on_torch.compare.distance import ratio
+from fluid_on_torch.compare.envelope import smoothed, window
 from fluid_on_torch.compare.recording import PathLike, Recording
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 250, 62, 14, 12, 38
 _MOST_SERIES, _MOST_POINTS, _MOST_DOTS = 24, 1000, 40
+_FEWEST_TO_SMOOTH = 100
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1f2328; --faint: #656d76; --rule: #d8dee4; --panel: #f6f8fa;
   --baseline: #0969da; --run: #e16f24; --difference: #8250df; --allowed: #656d76; --bad: #cf222e; --good: #1a7f37 }
@@ -34,18 +36,23 @@ svg line.parted { stroke: var(--bad); stroke-dasharray: 3 3 }
 svg path { fill: none; stroke: currentColor; stroke-width: 1.6; stroke-linejoin: round } circle { fill: currentColor }
 .baseline { color: var(--baseline) } .run { color: var(--run) } .difference { color: var(--difference) }
 .allowed { color: var(--allowed) } .allowed path { stroke-dasharray: 6 4 } .baseline path { stroke-width: 4 }
+.envelope { color: var(--baseline); opacity: .3 } .envelope path { fill: currentColor; stroke: none }
 """
 
 Curve = list[tuple[int, float]]
 
 
 def write_page(result: Comparison, path: PathLike) -> None:
-    """Write the verdict, the cause, and two charts per value."""
+    """Write the verdict, the cause, and for each value its curves and their difference."""
     body = [f'<h1 class="{"good" if result.passed else "bad"}">{escape(result.headline)}</h1>']
     body += [f"<p>{escape(line)}</p>" for line in [*result.findings(), *(f"Note: {note}." for note in result.notes)]]
     body += ["<table><tr><th></th><th>Ran on</th><th>Command</th><th>Steps</th></tr>"]
     body += [_row("Baseline", result.baseline), _row("Run", result.run), "</table>"]
-    body += [f"<p><small>Allowed: |run &minus; baseline| &le; {result.atol:g} + {result.rtol:g} |baseline|</small></p>"]
+    allowed = f"{result.atol:g} + {result.rtol:g} |baseline|"
+    if runs := result.baseline.envelope:
+        allowed += f" + the envelope of {runs} runs that differ only by rounding"
+    body += [f"<p><small>Allowed: |run &minus; baseline| &le; {allowed}</small></p>"]
+    body += [f"<p><small>Not compared: {escape(text)}.</small></p>" for text in result.not_compared]
     if lines := result.cause_lines():
         body.append(f"<h2>{escape(lines[0])}</h2>")
         body += ["<pre>" + escape("\n".join(lines[1:])) + "</pre>"] if lines[1:] else []
@@ -92,8 +99,23 @@ def _section(series: Series) -> str:
         f'<span class="{"good" if verdict == "matches" else "bad"}">{verdict}</span></h2><div class="charts">'
         + _chart("Value" if series.is_scalar else "Mean", values, steps, parted, logarithmic=False)
         + _chart("Difference, log scale", errors, steps, parted, logarithmic=True)
+        + _smoothed_chart(series, steps, parted)
         + "</div>"
     )
+
+
+def _smoothed_chart(series: Series, steps: tuple[int, int], parted: int | None) -> str:
+    """For a long run, with the envelope's band around the baseline if there is one."""
+    points = [point for point in series.points if point.actual is not None]
+    if len(points) < _FEWEST_TO_SMOOTH and not any(point.band for point in points):
+        return ""
+    size, stride = window(len(series.points)), math.ceil(len(points) / _MOST_POINTS)
+    expected, actual = smoothed([x.expected for x in points], size), smoothed([x.actual or 0 for x in points], size)
+    rows = list(zip(points, expected, actual))[::stride]
+    edges = [[(x.step, mean + side * x.band) for x, mean, _ in rows if x.band is not None] for side in (1, -1)]
+    curves = {"envelope": edges[0] + edges[1][::-1]} if edges[0] else {}
+    curves |= {"baseline": [(x.step, mean) for x, mean, _ in rows], "run": [(x.step, mean) for x, _, mean in rows]}
+    return _chart(f"Mean of {size} steps", curves, steps, parted, logarithmic=False)
 
 
 def _ticks(low: float, high: float, whole: bool) -> list[float]:
@@ -152,5 +174,5 @@ def _curve(curve: Curve, x: Callable[[float], float], y: Callable[[float], float
             path.append(f"{pen}{x(step)} {y(value)}")
             dots.append(f'<circle cx="{x(step)}" cy="{y(value)}" r="{4 if name == "baseline" else 2.2}"/>')
         pen = "L" if abs(value) < 1e300 else "M"
-    has_dots = len(dots) <= (1 if name == "allowed" else _MOST_DOTS)
+    has_dots = len(dots) <= (1 if name in ("allowed", "envelope") else _MOST_DOTS)
     return f'<path d="{"".join(path)}"/>' + ("".join(dots) if has_dots else "")

@@ -12,6 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fluid_on_torch.compare.envelope import NUDGE, with_envelope
+from fluid_on_torch.compare.events import Events
+from fluid_on_torch.compare.plain.aligning import plain_settings, training_steps
 from fluid_on_torch.compare.recording import DEFAULT_SEED, PathLike, Recording, RecordingError
 
 DEEP_STEPS = 2
@@ -33,11 +36,14 @@ def record(
     weights: PathLike | None = None,
     stdout: Any = None,
     torch_draws: bool = False,
+    envelope: int = 0,
+    **probe: Any,
 ) -> Recording:
     """Run an unchanged script with fixed seeds, and return what it fetched. The arguments are `record`'s options.
 
     A script that fails after its first step gives a Recording with that `exit_status`. With `torch_draws`, a run here
-    under a 2.x dialect draws as the early baselines did, and not from Paddle 2's stream.
+    under a 2.x dialect draws as the early baselines did, and not from Paddle 2's stream. `envelope` is a number of
+    further runs, which differ only by rounding; it makes the recording deep. Other keywords go to the probe.
     """
     if not Path(script).is_file():
         raise RecordingError(f"can't open {os.fspath(script)!r}: no such file")
@@ -46,6 +52,17 @@ def record(
     for name, number in (("steps", steps), ("deep_steps", deep_steps), ("seed", seed)):
         if number is not None and not 0 < number < 2**31:  # To Paddle, a seed of 0 means none.
             raise RecordingError(f"{name} must be at least 1 and below 2**31, got {number}")
+    if envelope:
+        if envelope < 2:
+            raise RecordingError(f"an envelope needs at least 2 further runs, got {envelope}")
+        same = {"python": python, "steps": steps, "seed": seed, "api": api, "gpu_as": gpu_as, "stdout": stdout}
+        first = record(script, args, deep=True, deep_steps=deep_steps, weights=weights, **same)  # type: ignore[arg-type]
+        if first.exit_status:
+            return first
+        if not first.weights or first.is_plain:
+            raise RecordingError("an envelope needs a fluid script that trains, with Executor.run or in dygraph mode")
+        same |= {"deep": True, "deep_steps": 1, "nudge": NUDGE}
+        return with_envelope(first, [record(script, args, nudge_seed=run + 1, **same) for run in range(envelope)])  # type: ignore[arg-type]
     command, deep_steps = [os.fspath(script), *map(str, args)], deep_steps if deep else 0
     interpreter, environment = _interpreter(python, seed, api, gpu_as)
     if torch_draws:
@@ -53,36 +70,28 @@ def record(
     with tempfile.TemporaryDirectory(prefix="fluid-on-torch-") as folder:
         log = Path(folder, "events")
         settings = {"log": str(log), "seed": seed, "limit": steps, "deep_steps": deep_steps}
-        settings["weights"] = folder if weights else None
+        settings |= {"weights": folder if weights else None, **probe}
+        (settings_file := Path(folder, "settings")).write_text(json.dumps(settings), "utf-8")
         sys.stdout.flush()
-        status = subprocess.call([*interpreter, _START, json.dumps(settings), *command], env=environment, stdout=stdout)
+        status = subprocess.call([*interpreter, _START, str(settings_file), *command], env=environment, stdout=stdout)
         if not log.exists():
             raise RecordingError(f"{interpreter[0]} could not start the recorder, which needs Python 3.7 or later")
-        events: dict[str, list[Any]] = {name: [] for name in ("about", "step", "read", "detail", "note", "weight")}
+        events = Events()
         for line in log.read_text("utf-8").split("\n")[:-1]:  # A killed script may leave half a line.
             event, fields = json.loads(line)
-            events[event].append(fields)
-        found = (events["step"] or events["read"])[:steps]
+            events.add(event, **fields)
+        found = events["step"] or events["read"][:steps]
         if not found:
             raise RecordingError(
                 f"{command[0]} failed with exit status {status} before its first step"
                 if status
-                else f"{command[0]} fetched nothing: a step is an Executor.run with a fetch_list, or a backward() in "
-                "dygraph mode, in the script's own process"
+                else f"{command[0]} fetched nothing: a step is an Executor.run with a fetch_list, or a backward(), "
+                "in the script's own process"
             )
         if weights and not status:
             _save_weights(events["weight"], Path(weights))
-    return Recording(
-        found,
-        **{key: value for fields in events["about"] for key, value in fields.items()},
-        command=[Path(script).name, *command[1:]],
-        seed=seed,
-        stopped=len(found) == steps,
-        exit_status=status,
-        deep_steps=deep_steps,
-        notes=[note["text"] for note in events["note"]],
-        details=[detail for detail in events["detail"] if detail["step"] <= len(found)],
-    )
+    about = {"command": [Path(script).name, *command[1:]], "seed": seed, "exit_status": status}
+    return events.recording(found, stopped=len(found) == steps, deep_steps=deep_steps, **about)
 
 
 def record_like(baseline: Recording, script: PathLike, args: Sequence[str] = (), **options: Any) -> Recording:
@@ -90,6 +99,8 @@ def record_like(baseline: Recording, script: PathLike, args: Sequence[str] = (),
     options["api"] = options.get("api") or baseline.api
     options.setdefault("torch_draws", baseline.api is not None and not baseline.global_stream)
     steps, deep = len(baseline.steps) + (not baseline.stopped), baseline.deep_steps
+    count = len(training_steps(baseline))
+    options["plain"] = plain_settings(baseline) | {"limit": count + (not baseline.stopped)}
     return record(script, args, steps=steps, seed=baseline.seed, deep=bool(deep), deep_steps=deep or 1, **options)
 
 

@@ -50,6 +50,15 @@ class Recording:
     global_stream: bool = False
     """Whether random ops drew from Paddle 2's stream. Early baselines lack it, and are replayed with torch's draws."""
 
+    is_plain: bool = False
+    """Whether the steps are calls of torch's own `backward`."""
+    envelope: int = 0
+    """How many more runs gave each value's `drift` and `trend`."""
+    updates: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """Each training step's `step`, the place of its `loss` there, any new `dropout` seeds, and if deep its `rate`."""
+    weights: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """In a deep recording, each weight's `initial` and `final` summary, and the `update` that the latter followed."""
+
     def save(self, path: PathLike) -> None:
         """Write a line per step, so that diffs are readable. A name that ends in `.gz` is compressed."""
         _require_steps(self, "the run")
@@ -60,7 +69,8 @@ class Recording:
             | {"site": sites.setdefault(_compact(detail["site"]), len(sites))}
             for detail in self.details
         ]
-        tables = {"steps": map(_compact, self.steps), "sites": sites, "details": map(_compact, details)}
+        tables: dict[str, Any] = {"steps": map(_compact, self.steps), "sites": sites, "details": map(_compact, details)}
+        tables |= {name: map(_compact, rows) for name in ("updates", "weights") if (rows := getattr(self, name))}
         parts = [json.dumps({"format": FORMAT, "version": VERSION, **about})[:-1]]
         parts += [f'"{name}": [\n' + ",\n".join(rows) + "\n]" for name, rows in tables.items()]
         data, path = (",\n".join(parts) + "}\n").encode(), Path(path)

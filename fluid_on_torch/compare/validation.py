@@ -9,10 +9,12 @@ _NUMBER = object()
 """A number, or the text that stands for one that JSON lacks."""
 _NOT_FINITE = ("nan", "inf", "-inf")
 _TEXT_OR_NONE = (str, type(None))
+_COUNT_OR_NONE = (int, type(None))
 
 # A form is a type, `_NUMBER`, a list with its items' form, or a dict of forms. A key that ends in `?` may be left out,
 # and keys that aren't listed are let through.
 _SUMMARY: dict[str, Any] = {"name": str, "shape": [int], "nan?": int}
+_NAMELESS = {"shape": [int]}
 _WHOLE = {"values": [_NUMBER]}
 _SKETCHED = {"mean": _NUMBER, "rms": _NUMBER, "peak": _NUMBER, "sketch": [_NUMBER]}
 _READ = _SUMMARY | {"kind": str}
@@ -27,9 +29,15 @@ _BASELINE = {
     "deep_steps": int,
     "notes": [str],
     "global_stream?": bool,
-    "steps": [{"values": [_SUMMARY], "at?": str, "feeds?": [_SUMMARY]}],
+    "is_plain?": bool,
+    "envelope?": int,
+    "updates?": [
+        {"step": _COUNT_OR_NONE, "loss": _COUNT_OR_NONE, "rate?": _NUMBER, "rates?": [float], "dropout?": [[_NUMBER]]}
+    ],
+    "weights?": [{"name": str, "initial": _NAMELESS, "final?": _NAMELESS, "drift?": float, "size_drift?": float}],
+    "steps": [{"values": [_SUMMARY | {"drift?": _NUMBER, "trend?": _NUMBER}], "at?": str, "feeds?": [_SUMMARY]}],
     "sites": [{"op": str, "attrs": dict, "lines?": [str], "code?": str}],
-    "details": [_READ | {"step": int, "site": int, "changes?": _NUMBER, "reads?": [_READ]}],
+    "details": [_READ | {"step": int, "site": int, "changes?": _NUMBER, "parents?": [int], "reads?": [_READ]}],
 }
 
 
@@ -56,7 +64,9 @@ def _check(value: Any, form: Any, place: str) -> None:
 def _check_numbers(summary: dict[str, Any], place: str) -> None:
     _check(summary, _WHOLE if "values" in summary else _SKETCHED, place)
     if "values" in summary and len(summary["values"]) != math.prod(summary["shape"]):
-        raise ValueError(f"{summary['name']} has {len(summary['values'])} values and the shape {summary['shape']}")
+        raise ValueError(
+            f"{summary.get('name', place)} has {len(summary['values'])} values and the shape {summary['shape']}"
+        )
     if "values" not in summary and (math.prod(summary["shape"]) <= 8 or len(summary["sketch"]) != 3):
         raise ValueError(f"{place} has the shape {summary['shape']}, {len(summary['sketch'])} sketches and no values")
     if "crc" in summary and not all(math.isfinite(float(number)) for number in summary.get("values", ())):

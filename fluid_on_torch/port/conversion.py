@@ -9,6 +9,8 @@ import base64
 import contextlib
 import dataclasses
 import json
+import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ from fluid_on_torch.port import saved
 
 VERSION = 1
 SAFETENSORS = ".safetensors"
+TORCH = (".pt", ".pth")
 _PICKLES = (".pdparams", ".pdopt", ".pdema", ".pdstates")
 _METADATA, _ROWS = "fluid_on_torch", "@ROWS"
 
@@ -132,11 +135,23 @@ def _read_safetensors(path: Path) -> Weights:
         raise FileError(f"can't load {path}: {error}") from None
 
 
+def _read_torch(path: Path) -> Weights:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        raise FileError(f"can't load {path}, which must hold only tensors: {str(error).splitlines()[:1]}") from None
+    if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
+        raise FileError(f"can't load {path}: it must hold a dict of tensors, as `state_dict()` gives")
+    return Weights({str(name): Ragged(value.detach().clone()) for name, value in state.items()})
+
+
 @atomic.consistent
 def read(path: Path, parameters: Path | None = None) -> Weights:
     """Any checkpoint or model: its ops needn't be implemented here."""
     if path.suffix == SAFETENSORS:
         return _read_safetensors(path)
+    if path.suffix in TORCH and zipfile.is_zipfile(path):
+        return _read_torch(path)
     if path.suffix in _PICKLES:
         return _read_pickle(path)
     files = saved.find_model(path, parameters)
@@ -199,8 +214,21 @@ def _write_files(weights: Weights, folder: Path, program_name: str | None, combi
                 tensor_format.write(file, weights.values[name])
 
 
+def dense(value: Ragged) -> Tensor:
+    """The value's tensor, with zeros for the rows that a sparse one lacks."""
+    return value.data.dense() if isinstance(value.data, SparseRows) else value.data
+
+
+def _write_torch(weights: Weights, path: Path) -> None:
+    lost = {"the Program": weights.program, "the plain entries": weights.plain}
+    lost["the LoDs"] = any(lod for _, lod in weights.values.values())  # type: ignore[assignment]
+    weights.notes += [f"{path} holds tensors only; safetensors would keep {what}" for what, x in lost.items() if x]
+    with atomic.replacing(path) as file:
+        torch.save({name: dense(value) for name, value in weights.values.items()}, file)
+
+
 def _as_array(value: Ragged) -> np.ndarray:
-    data = value.data.dense() if isinstance(value.data, SparseRows) else value.data
+    data = dense(value)
     return data.view(torch.uint16).numpy() if data.dtype is torch.bfloat16 else to_numpy(data)
 
 
@@ -208,6 +236,8 @@ def write(weights: Weights, path: Path, combined: bool = False) -> None:
     """Write in the format that the path's suffix names. Without one it is a folder, or with `combined` one file."""
     if path.suffix == SAFETENSORS:
         _write_safetensors(weights, path)
+    elif path.suffix in TORCH:
+        _write_torch(weights, path)
     elif path.suffix in _PICKLES:
         pickles.write({name: _as_array(value) for name, value in weights.values.items()} | weights.plain, path)
     elif path.suffix in (".pdmodel", ".pdiparams"):

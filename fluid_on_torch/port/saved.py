@@ -95,7 +95,7 @@ def require_model(path: PathLike, parameters: PathLike | None = None) -> ModelFi
     if files is None:
         raise FileError(
             f"there is no saved model at {os.fspath(path)}: give a folder with {MODEL_FILE}, the Program's own file, "
-            "or the prefix of a .pdmodel. A checkpoint has weights and no ops, so only `convert` takes one"
+            "or the prefix of a .pdmodel. A checkpoint has weights and no ops, so only `convert` and `inspect` take one"
         )
     return files
 

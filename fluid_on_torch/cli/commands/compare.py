@@ -1,13 +1,15 @@
 """Hold a script, or another baseline, against a baseline that `record` wrote.
 
-The script runs here, with the baseline's seed and for as many steps; Paddle is not needed. Exits
-with 1 if a value is out of tolerance or NaN, or if the run is shorter. With a baseline from
+The script runs here, with the baseline's seed and for as many steps; Paddle is not needed. It may be
+fluid code or plain PyTorch, where a step is a backward(). Exits with 1 if a value is out of tolerance
+or NaN, if the run is shorter, or if a port's weights end up different. With a baseline from
 `record --deep`, it names the first op, gradient or update that differs. Everything after SCRIPT
 goes to the script.
 
 examples:
   fluid-on-torch compare baseline.json train.py --lr 0.1
   fluid-on-torch compare --rtol 1e-3 --html report.html --junit report.xml baseline.json train.py
+  fluid-on-torch compare baseline.json train_torch.py
   fluid-on-torch compare paddle.json port.json
 """
 

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a batch to check with, in place of random inputs: an array under each input's name, and for sequences "
         "their lengths under NAME.lengths (then NAME.lengths.1 for an inner level). May repeat",
     )
+    parser.add_argument("--onnx", action="store_true", help="also write model.onnx, through torch.onnx")
     parser.add_argument("--force", action="store_true", help="replace the files if they exist")
     output.add_json_option(parser)
 
@@ -65,7 +66,16 @@ def run(args: argparse.Namespace) -> int:
             model, scope = saved.read_model(args.model, args.params), Scope()
             variables.store(model.values, CPU, scope)
             examples = [_read_example(path, model.feeds) for path in args.example or ()]
-            report = exporting.export(*model[:3], args.output, scope, examples=examples, overwrite=args.force)
+            report = exporting.export(
+                model.program,
+                model.feeds,
+                model.fetches,
+                args.output,
+                scope,
+                examples=examples,
+                overwrite=args.force,
+                onnx=args.onnx,
+            )
         except (UnsupportedError, exporting.MismatchError) as error:
             refusal = str(error)
     if args.json:
@@ -74,9 +84,16 @@ def run(args: argparse.Namespace) -> int:
     elif refusal:
         output.say(refusal, "red")
     else:
-        output.say(f"Wrote {report.source} and {report.weights}.", "green")
+        output.say(f"Wrote {', '.join(filter(None, [report.source, report.onnx]))} and {report.weights}.", "green")
         sizes = " and ".join(map(str, dict.fromkeys(report.batch_sizes)))
         output.say(f"At batch size {sizes}, outputs differ by at most {report.difference:.1e} of their largest value.")
         if report.helpers:
             output.say(f"Written out as helper functions: {', '.join(report.helpers)}.")
+        for text in report.differences:
+            output.say(f"On purpose: {text}")
+        if not any(variable.stop_gradient for variable in model.program.list_vars() if not variable.is_data):
+            output.say(
+                "This saved model doesn't say what was frozen or how it was initialized, so every weight trains, from "
+                "Paddle's default initializers. `port` reads both from the script."
+            )
     return output.FINDING if refusal else output.OK

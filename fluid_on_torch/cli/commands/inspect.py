@@ -1,11 +1,13 @@
 """Show a saved model's inputs, outputs, ops and parameters, and anything unsupported.
 
+Of a checkpoint, which has no ops, it lists the tensors.
 Ops that touch files or reach other processes are listed too. Exits with 1 if the model uses something
 that is not implemented here, touches a file outside its folder, or if its weights can't be read.
 
 examples:
   fluid-on-torch inspect inference_model
   fluid-on-torch inspect --json model.pdmodel
+  fluid-on-torch inspect epoch_3.pdparams
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ _SHOWN = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
-    parser.add_argument("model", type=Path, metavar="MODEL", help=_models.MODEL_HELP)
+    parser.add_argument("model", type=Path, metavar="MODEL", help=f"{_models.MODEL_HELP}; or a checkpoint")
     _models.add_params_option(parser)
     parser.add_argument("--all", action="store_true", help=f"list every parameter, not only the first {_SHOWN}")
     output.add_json_option(parser)
@@ -58,6 +60,13 @@ def _print_variables(title: str, variables: list[dict[str, Any]]) -> None:
 
 def _print(report: dict[str, Any], shown: int | None) -> None:
     parameters, unsupported = report["parameters"], report["unsupported"]
+    if report["program"] is None:
+        _print_variables("Tensor", parameters[:shown])
+        rest = f" (--all lists the other {len(parameters) - shown})" if shown and len(parameters) > shown else ""
+        output.say(f"A checkpoint, with no ops: {len(parameters)} tensors{rest}, {report['values']:,} values.")
+        for text in report["notes"]:
+            output.say(_printable(f"Note: {text}."))
+        return
     _print_variables("Input", report["inputs"])
     _print_variables("Output", report["outputs"])
     rows = [(_printable(name), count, _printable(unsupported.get(name, ""))) for name, count in report["ops"].items()]

@@ -7,6 +7,7 @@ Everything after SCRIPT goes to the script.
 examples:
   fluid-on-torch record -o baseline.json --python ~/paddle18/bin/python --steps 50 train.py --lr 0.1
   fluid-on-torch record -o baseline.json --deep train.py
+  fluid-on-torch record -o long.json.gz --envelope --steps 2000 train.py
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from fluid_on_torch.cli import output
 from fluid_on_torch.compare.distance import has_nan
+from fluid_on_torch.compare.envelope import RUNS
 from fluid_on_torch.compare.recorder import DEEP_STEPS, record
 from fluid_on_torch.compare.recording import DEFAULT_SEED, RecordingError, is_baseline
 
@@ -31,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="end the script after N steps (default: run it to its end)")
     add("--deep", action="store_true", help="also store each op, gradient and update, so that compare finds the cause")
     add("--deep-steps", type=int, metavar="N", help=f"--deep, for the first N steps (default: {DEEP_STEPS})")
+    add(
+        "--envelope",
+        action="store_true",
+        help=f"--deep, and run {RUNS} more times to see how far rounding alone drifts",
+    )
+    add("--envelope-runs", type=int, metavar="N", help="--envelope, with N more runs")
     add("--seed", type=int, default=DEFAULT_SEED, metavar="N", help="for all that has no seed (default: %(default)s)")
     add(
         "--weights", type=Path, metavar="FILE", help="also write the initial weights as safetensors, for a port to load"
@@ -50,6 +58,7 @@ def run(args: argparse.Namespace) -> int:
         raise output.CannotRun(f"{args.output} exists and is not a baseline, so it is not overwritten")
     options = {name: getattr(args, name) for name in ("python", "steps", "seed", "api", "gpu_as", "weights")}
     options |= {"deep": args.deep} if args.deep_steps is None else {"deep": True, "deep_steps": args.deep_steps}
+    options["envelope"] = RUNS * args.envelope if args.envelope_runs is None else args.envelope_runs
     try:
         recording = record(command[0], command[1:], stdout=_STDERR if args.json else None, **options)
     except RecordingError as error:

@@ -53,6 +53,23 @@ def attach(session: Session, when_imported: Callable[..., None]) -> None:
     }
     for name, callback in callbacks.items():
         when_imported(f"fluid_on_torch.{name}", callback)
+    when_imported("torch", lambda _: _watch_torch(session))
+
+
+def _watch_torch(session: Session) -> None:
+    """For a script that calls torch's `backward` itself. The hooks stay until the process ends."""
+    from fluid_on_torch.compare.plain.watching import Watcher
+
+    settings = dict(session.plain)
+    limit = settings.pop("limit", session.limit)
+
+    def on_step(loss: Any) -> None:
+        session.limit = limit
+        session.step([("loss", loss)])
+
+    watcher = Watcher(session.write, on_step, session.deep_steps, **settings)
+    session.hooks.enter_context(watcher.watching(at_once=False))
+    session.at_end.append(watcher.finish)
 
 
 def _intercept(session: Session, eager: Any, call: Any, proceed: Any) -> Any:

@@ -29,6 +29,7 @@ class Pins:
     def __init__(self, seed: int, report: Callable[[str, str], None]) -> None:
         self._seed, self._report = seed, report
         self._counts: Counter[str] = Counter()
+        self.on_dropout: Callable[[Mapping[str, Any]], None] = lambda attrs: None
         self.other_streams: str | None = None
         """Why even seeded ops draw other numbers than Paddle's CPU kernels, if they do."""
         self.global_stream = False
@@ -36,6 +37,12 @@ class Pins:
 
     def changes(self, op_type: str, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes to set on a random op. One that can't be pinned is reported."""
+        changes = self._changes(op_type, attrs)
+        if op_type == "dropout" and not self.global_stream:
+            self.on_dropout({**attrs, **changes})
+        return changes
+
+    def _changes(self, op_type: str, attrs: Mapping[str, Any]) -> dict[str, Any]:
         if attrs.get("is_test") or attrs.get("dropout_prob") == 0:
             return {}
         if op_type in _UNPINNABLE:

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 PROBE = os.path.dirname(os.path.abspath(__file__))
-_OURS = os.path.dirname(os.path.dirname(PROBE))
-_LIBRARIES = (_OURS + os.sep, os.path.dirname(os.__file__) + os.sep, "<")
+COMPARE = os.path.dirname(PROBE) + os.sep
+OURS = os.path.dirname(os.path.dirname(PROBE)) + os.sep
+_LIBRARIES = (OURS, os.path.dirname(os.__file__) + os.sep, "<")
 _START = os.getcwd() + os.sep
 _FRAMES = 3
 

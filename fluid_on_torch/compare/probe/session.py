@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import json
@@ -38,7 +39,22 @@ def settings_of(attrs: Mapping[str, Any]) -> dict[str, Any]:
 class Session:
     """Counts the steps, and ends the process after the last one wanted."""
 
-    def __init__(self, log: str, seed: int, limit: int | None, deep_steps: int, weights: str | None) -> None:
+    def __init__(
+        self,
+        log: str,
+        seed: int,
+        limit: int | None,
+        deep_steps: int,
+        weights: str | None,
+        nudge: float = 0.0,
+        nudge_seed: int | None = None,
+        plain: dict[str, Any] | None = None,
+    ) -> None:
+        """`nudge` is the noise on the first weights in a run for an envelope. `plain` is for a script without fluid."""
+        self.nudge, self.nudge_seed, self.plain = nudge, nudge_seed, plain or {}
+        self.at_end: list[Callable[[], None]] = []
+        self.hooks = contextlib.ExitStack()
+        atexit.register(self._end)
         self.seed, self.limit, self.deep_steps, self.weights_path = seed, limit, deep_steps, weights
         self.pins = Pins(seed, self.unpinned)
         self.steps = 0
@@ -106,9 +122,14 @@ class Session:
         self.write(event, at=at, values=self.named(values), **fields)
         self.steps += event == "step"
 
+    def _end(self) -> None:
+        while self.at_end and os.getpid() == self._process:
+            self.at_end.pop()()
+
     def stop_if_done(self) -> None:
         if self.limit is None or self.steps < self.limit:
             return
+        self._end()
         sys.stdout.flush()
         sys.stderr.flush()
         if "multiprocessing" in sys.modules:

@@ -1,4 +1,4 @@
-"""`python start.py SETTINGS SCRIPT [ARG...]` runs a script under the probe. SETTINGS is JSON."""
+"""`python start.py SETTINGS SCRIPT [ARG...]` runs a script under the probe. SETTINGS is a JSON file."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ def _main() -> None:
     # import watcher.
     package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
     package.__path__ = [_HERE, os.path.join(_HERE, os.pardir, os.pardir, "compat", "process")]
-    session = importlib.import_module(f"{_PACKAGE}.session").Session(**json.loads(settings))
+    with open(settings, encoding="utf-8") as stored:
+        session = importlib.import_module(f"{_PACKAGE}.session").Session(**json.load(stored))
     when_imported = importlib.import_module(f"{_PACKAGE}.watcher").when_imported
     importlib.import_module(f"{_PACKAGE}.pinning").seed_python(session.seed, when_imported)
     engine = "on_torch" if "fluid_on_torch.compat.process.installation" in sys.modules else "on_paddle"

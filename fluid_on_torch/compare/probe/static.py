@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import places
 from .pinning import RANDOM_OPS
 from .session import Session, settings_of
 from .summaries import as_array, checksum, summarize
+from .training import Training, seed_of
 
-_BACKWARD, _OPTIMIZE, _SCHEDULE = 1, 2, 16  # Bits of `op_role`.
+_BACKWARD, _OPTIMIZE, _SCHEDULE, _LOSS = 1, 2, 16, 256  # Bits of `op_role`.
 _MAIN_SLOTS = ("Out", "Output", "Y", "Loss")
 _MOST_PROGRAMS = 4
 """A script may build a Program per epoch, and a baseline must stay small."""
@@ -47,6 +49,43 @@ def _stored(scope: Any, name: str) -> Any:
     return None if variable is None else as_array(variable.get_tensor())
 
 
+class _Facts(NamedTuple):
+    """Of a Program that trains: its loss, its learning rate, its dropouts' seeds, and whether each weight learns."""
+
+    loss: str | None
+    rate: str | None
+    dropout: list[Any]
+    weights: dict[str, bool]
+
+
+def _facts(program: Any, has_no_seeds: bool) -> _Facts:
+    block = program.global_block()
+    forward = [op for op in block.ops if not _role(op) & (_BACKWARD | _OPTIMIZE | _SCHEDULE)]
+    seeds = [op.output_arg_names[0] for op in block.ops if _role(op) == _BACKWARD | _LOSS]
+    updates = [op for op in block.ops if "LearningRate" in op.input_names and op.input("LearningRate")]
+    rates = Counter(op.input("LearningRate")[0] for op in updates).most_common(1)
+    learned = {name for op in updates for name in op.input("Param")}
+    read = [name for op in forward for name in op.input_arg_names if _is_weight(block, name)]
+    parameters = {parameter.name for parameter in block.all_parameters()}
+    in_order = all(op.type != "dropout" for inner in program.blocks[1:] for op in inner.ops) and not has_no_seeds
+    return _Facts(
+        seeds[0].split("@GRAD")[0] if seeds else None,
+        rates[0][0] if rates and all(op.type != "fetch" for op in block.ops) else None,
+        [seed for op in forward if op.type == "dropout" and in_order for seed in seed_of(op.type, _attrs(op))],
+        {name: name in learned for name in read if name in parameters},
+    )
+
+
+def _needed(block: Any, fetched: list[str]) -> set[int]:
+    """The places of the ops that a fetch or a parameter depends on."""
+    names, found = {*fetched, *(parameter.name for parameter in block.all_parameters())}, set()
+    for index, op in reversed(list(enumerate(block.ops))):
+        if not names.isdisjoint(op.output_arg_names):
+            found.add(index)
+            names.update(op.input_arg_names)
+    return found
+
+
 class Static:
     """Wraps the Executor. `api` gives `default_main_program`, `global_scope` and `as_numpy`."""
 
@@ -56,6 +95,8 @@ class Static:
         self._detailed: Any = weakref.WeakKeyDictionary()
         self._detailed_runs = 0
         self._weights_seen: set[str] = set()
+        self._training = Training(session)
+        self._facts: Any = weakref.WeakKeyDictionary()
 
     def attach(self, executor: Any) -> None:
         self._signature = inspect.signature(executor.run)
@@ -115,14 +156,51 @@ class Static:
             kept = sorted(read - self._weights_seen) if names or self._trains(program) else []
             session.keep_weights({name: _stored(scope, name) for name in kept if _is_weight(block, name)})
         feeds: Any = {"feeds": session.named(self._feeds(given.get("feed")))} if session.deep_steps and names else {}
+        facts, is_plain = self._facts_of(program), not given.get("use_prune") and None not in fetched
+        rate = [facts.rate] if facts and facts.rate and session.deep_steps and is_plain else []
+        if facts:
+            place = names.index(facts.loss) if facts.loss in names else None
+            self._training.update(session.steps + 1 if names else None, place, facts.dropout)
+            self._begin_weights(facts, scope, given["self"].place)
+        added = [name for name in rate if name not in names]
         if self._wants_details(program, given, fetched):
-            results = self._run_in_detail(original, dict(given), program, scope, names)
+            update = {"update": self._training.count} if facts else {}
+            results = self._run_in_detail(original, dict(given), program, scope, names, added, update)
+        elif added:
+            changed = {**given, "fetch_list": names + added}
+            results = original(changed.pop("self"), **changed)
         else:
             results = original(*args, **kwargs)
+        if rate:
+            value = results[(names + added).index(rate[0])]
+            self._training.rate(float(as_array(value[0] if isinstance(value, list) else value).ravel()[0]))  # type: ignore[union-attr]
+            results = results[: len(names)]
+        if facts and session.deep_steps:
+            self._training.is_now({name: _stored(scope, name) for name in self._training.names})
         if names and results:
             session.step(zip(names, results), **feeds)
             session.stop_if_done()
         return results
+
+    def _facts_of(self, program: Any) -> _Facts | None:
+        """None for a Program that doesn't train."""
+        if program is None:
+            return None
+        size = len(program.global_block().ops)
+        if self._facts.get(program, (None,))[0] != size:
+            self._facts[program] = (
+                size,
+                _facts(program, self.session.pins.global_stream) if self._trains(program) else None,
+            )
+        return self._facts[program][1]
+
+    def _begin_weights(self, facts: _Facts, scope: Any, place: Any) -> None:
+        for name, learns in facts.weights.items() if self.session.deep_steps else ():
+            nudged = (
+                self._training.begins_as(name, _stored(scope, name), learns) if self._training.is_new(name) else None
+            )
+            if nudged is not None:
+                scope.find_var(name).get_tensor().set(nudged, place)
 
     def _feeds(self, feed: Any) -> Iterator[tuple[str, Any]]:
         for part in feed if isinstance(feed, (list, tuple)) else [feed]:
@@ -142,8 +220,17 @@ class Static:
             return False
         return self._detailed.get(program, 0) < session.deep_steps and (bool(fetched) or self._trains(program))
 
-    def _run_in_detail(self, original: Any, given: dict[str, Any], program: Any, scope: Any, names: list[str]) -> Any:
-        block, outputs = program.global_block(), _outputs(program.global_block(), names)
+    def _run_in_detail(
+        self,
+        original: Any,
+        given: dict[str, Any],
+        program: Any,
+        scope: Any,
+        fetched: list[str],
+        added: list[str],
+        fields: Any,
+    ) -> Any:
+        block, outputs, names = program.global_block(), _outputs(program.global_block(), fetched), fetched + added
         read = {name for op in block.ops for name in op.input_arg_names if _is_dense(block, name)}
         written = {name for op in block.ops if op.type not in ("feed", "read") for name in op.output_arg_names}
         before = {name: _stored(scope, name) for name in read if block.var(name).persistable}
@@ -173,10 +260,12 @@ class Static:
         after = {
             name: _stored(scope, name) if block.var(name).persistable else as_array(values[name]) for name in outputs
         }
-        self._write_details(block, outputs, after, before, sources)
+        self._write_details(block, outputs, after, before, sources, _needed(block, fetched), fields)
         return self.api.as_numpy(results[: len(names)]) if as_numpy else results[: len(names)]
 
-    def _write_details(self, block: Any, outputs: dict[str, int], after: Any, before: Any, sources: Any) -> None:
+    def _write_details(
+        self, block: Any, outputs: dict[str, int], after: Any, before: Any, sources: Any, needed: set[int], fields: Any
+    ) -> None:
         where: dict[str, dict[str, Any]] = {}
         for op in block.ops:
             # Some of Paddle's grad ops have no stack of their own, and get that of the op which they differentiate.
@@ -193,7 +282,12 @@ class Static:
             kind = "gradient" if _role(op) & _BACKWARD or "@GRAD" in name else "op"
             kind = "update" if _role(op) & _OPTIMIZE and kind == "op" else kind
             reads = [sources[item] for item in op.input_arg_names if item in sources and kind != "gradient"]
-            detail: dict[str, Any] = {"kind": kind, "name": name}
+            detail: dict[str, Any] = {
+                "kind": kind,
+                "name": name,
+                **fields,
+                **({} if index in needed else {"idle": True}),
+            }
             if old is not None and old.shape == array.shape and old.dtype.kind == "f":
                 detail.update(kind="update", changes=float(abs(old).max()))
                 # Of what an optimizer reads, only the learning rate has not been seen already.

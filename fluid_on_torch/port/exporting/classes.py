@@ -145,7 +145,7 @@ class Classes:
         return found
 
     def _attribute_names(self, owners: list[Owner]) -> list[str]:
-        names, found = naming.Names([*dir(nn.Module()), "reset_parameters"]), {}
+        names, found = naming.Names([*dir(nn.Module()), "reset_parameters"]), dict[int, str]()
         for stem, positions in self._lists(owners[0]):
             name = names.keeping(stem, "layers")
             found |= {position: f"{name}[{index}]" for index, position in enumerate(positions)}

@@ -136,7 +136,7 @@ class Trace:
             slot: [self.find(x) if x.persistable else self._declare(x, hint) for x in listed(given)]
             for slot, given in written.items()
         }
-        with mode.guard(False):
+        with mode.guard(False), mode.own(tracer=None):
             op = self.block.append_op(type=call.definition.type, inputs=inputs, outputs=outputs, attrs=call.attrs)
         self._stacks[op._identity] = tuple(self._stack)
         if op.type in _SIZED:
@@ -144,6 +144,13 @@ class Trace:
         if is_dropout:
             self.masks[op._identity] = written["Mask"]._data.bool().cpu()
         return written
+
+    def value_is_shown(self, tensor: Any) -> None:
+        """Printing changes nothing."""
+
+    def convert(self, function: Any) -> Any:
+        """The code runs as it is written."""
+        return function
 
     def value_is_read(self, tensor: Any) -> None:
         if id(tensor) in self._known and self._stack:
@@ -225,10 +232,10 @@ def generalize(traces: Sequence[Trace], ops: Sequence[Sequence[Operator]]) -> No
         changed = [name for name in first._attrs if any(op._attrs.get(name) != first._attrs[name] for op in same)]
         changed = [name for name in changed if name != "seed"]
         if first.type in _SIZED and len({len(op.attr("shape")) for op in same}) == 1 and changed in ([], ["shape"]):
-            shapes, sizes = [trace.input_shapes[op._identity] for trace, op in zip(traces, same)], []
+            shapes, sizes = [trace.input_shapes[op._identity] for trace, op in zip(traces, same)], list[int]()
             for axis, column in enumerate(zip(*(op.attr("shape") for op in same))):
                 is_kept = all(shape[axis : axis + 1] == (size,) for shape, size in zip(shapes, column))
-                is_fixed = len(set(column)) == 1 and (axis > 0 or not is_kept)
+                is_fixed = len(set(column)) == 1 and (any(sizes) or not is_kept)
                 sizes.append(column[0] if is_fixed else 0 if is_kept else -1)
             if sizes.count(-1) > 1:
                 raise _differs(first, "changes several sizes")

@@ -64,6 +64,12 @@ class Capture:
     describe: Callable[[set[int]], dict[str, list[str]]] = lambda ops: {}
     """Completes the Outline for a model of these ops, and gives the weights' other names in checkpoints."""
 
+    def __post_init__(self) -> None:
+        if not any(rule.takes_rate for rule in self.rules.values()):
+            self.schedule = Schedule(1.0)
+            for step in self.steps:
+                step.rate = 1.0
+
 
 def refusal(reason: str) -> Callable[[], Capture]:
     """What to `finish` with when the script can't be ported."""

@@ -22,7 +22,7 @@ from fluid_on_torch.port.project.capture import Capture
 from fluid_on_torch.port.project.optimizing import Plan
 
 FORMAT, VERSION = "fluid-on-torch names", 1
-NAMES_FILE, CHECKPOINT_FILE = "names.json", "checkpoint.safetensors"
+NAMES_FILE, CHECKPOINT_FILE, CONSTANTS_FILE = "names.json", "checkpoint.safetensors", "constants.safetensors"
 _LATE = 1e6
 """The step for a power of beta that has run down to zero, where the bias correction is 1 in any case."""
 

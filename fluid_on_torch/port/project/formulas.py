@@ -166,7 +166,7 @@ def _source(value: Any) -> str:
             return "math.pi"
         return f"({int(value) if float(value).is_integer() and abs(value) < 1e15 else float(f'{value:.7g}')!r})"
     head, parts = value.head, list(map(_source, value.operands))
-    first = value.operands[0] if parts else None
+    first: Any = value.operands[0] if parts else None
     if head == "*" and not isinstance(first, Formula) and 0 < first < 0.5 and abs(round(1 / first) * first - 1) < 2e-7:
         return f"({parts[1]} / {round(1 / first)})"
     if head == "*" and not isinstance(first, Formula) and first == -1:
@@ -176,8 +176,8 @@ def _source(value: Any) -> str:
         and getattr(first, "head", "") == "*"
         and not isinstance(first.operands[0], Formula)
         and first.operands[0] < 0
-    ):  # type: ignore[union-attr]
-        return f"({parts[1]} - {_source(-first)})"  # type: ignore[operator]
+    ):
+        return f"({parts[1]} - {_source(-first)})"
     if head in (*_ARITHMETIC.values(), *_COMPARISONS.values(), "and", "or"):
         return f"({parts[0]} {head} {parts[1]})"
     patterns = {"if": "({1} if {0} else {2})", "[]": "{0}[{1}]", "not": "(not {0})"}

@@ -34,6 +34,8 @@ class Rule:
     is_sparse: bool
     state: dict[str, str]
     """The names of its accumulators, by the op's slots."""
+    takes_rate: bool = True
+    """Adadelta has no use for its learning rate before Paddle 2.6."""
     decoupled: float = 0.0
     """It shrinks by this times the learning rate, besides the update."""
 
@@ -70,12 +72,13 @@ def rules_of(optimizer: Optimizer, pairs: Pairs) -> dict[str, Rule]:
         rules[param.name] = Rule(
             optimizer.type,
             settings,
-            float(factor),
+            float(factor) if optimizer._uses_learning_rate() else 1.0,
             l1,
             settings["regularization_coeff"] if settings.get("regularization_method") else l2,
             _clip(optimizer._grad_clip or (own_clip if all(attached) and not mode.eager else None), param),
             isinstance(grad._data, SparseRows) if mode.eager else grad.type == VarType.SELECTED_ROWS,
             {slot: optimizer._get_accumulator(state.name, param).name for slot, state in optimizer._state().items()},
+            optimizer._uses_learning_rate(),
         )
     return rules
 
@@ -112,7 +115,9 @@ def find_decoupled_decay(
     values: dict[str, Polynomial] = {name: {("old", name): 1.0} for name in rules}
     for op in ops:
         operands = [op.input(slot)[0] if op._inputs.get(slot) else "" for slot in "XY"]
-        known = [{("rate",): 1.0} if name == rate else values.get(name, {("?",): 1.0}) for name in operands]
+        known: list[Polynomial] = [
+            {("rate",): 1.0} if name == rate else values.get(name, {("?",): 1.0}) for name in operands
+        ]
         if "ParamOut" in op._outputs and (name := op.output("ParamOut")[0]) in rules:
             values[name] = _sum([values[name], {("step",): 1.0}])
         else:

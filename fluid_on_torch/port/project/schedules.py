@@ -23,7 +23,7 @@ from fluid_on_torch.port.exporting.outline import Initializer
 from fluid_on_torch.port.project.formulas import Formula, applied, combined, either, explored, numbers_in
 from fluid_on_torch.runtime import executor
 
-_STEP = Formula("step")
+_STEP: Any = Formula("step")
 _BINARY = {
     "add": "add",
     "sub": "sub",
@@ -35,9 +35,11 @@ _BINARY = {
 }
 _OPERATORS = {f"elementwise_{name}": operator for name, operator in _BINARY.items()}
 _OPERATORS |= {"less_than": "lt", "less_equal": "le", "greater_than": "gt", "greater_equal": "ge", "equal": "eq"}
-_MATH = {name: applied(f"math.{name}", getattr(math, name)) for name in ("exp", "cos", "sin", "sqrt", "log", "pow")}
+_MATH: dict[str, Any] = {
+    name: applied(f"math.{name}", getattr(math, name)) for name in ("exp", "cos", "sin", "sqrt", "log", "pow")
+}
 _ROUNDING = {"floor": math.floor, "ceil": math.ceil}
-_EXTREMES = {name: applied(name, getattr(builtins, name)) for name in ("min", "max")}
+_EXTREMES: dict[str, Any] = {name: applied(name, getattr(builtins, name)) for name in ("min", "max")}
 _COUNTERS = ("step_num", "last_epoch", "epoch_num")
 
 
@@ -171,7 +173,7 @@ def of_object(schedule: Any, rate: float, follows_steps: bool) -> Schedule:
         return Schedule(schedule)
     count = position_of(schedule)
     begin = count if hasattr(schedule, "step_num") and count <= 1 else 0
-    counters = ["global_step", *(f"LR_Scheduler{joint}{key}" for joint in "./" for key in _COUNTERS)]
+    counters = ["global_step", *(f"LR_Scheduler.{key}" for key in _COUNTERS)]
     result = Schedule(_number(rate), count - begin, counters, begin, follows_steps)
     with mode.guard(True):
         try:

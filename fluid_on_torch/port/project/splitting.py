@@ -59,6 +59,11 @@ def _loss_ops(ops: Sequence[Operator], feeds: Sequence[str], capture: Capture) -
 def split(capture: Capture) -> Split:
     """The model gives what the loss needs, and then whatever else the script takes from it."""
     program, feeds = capture.program, list(capture.steps[0].inputs)
+    seen: set[str] = set()
+    for op in program.global_block().ops:  # Scripts make results persistable, so that they can be fetched.
+        seen.update(op._reads())
+        for name in (name for name in op._writes() if name not in seen and name in op.block.vars):
+            op.block.vars[name].persistable = False
     for variable in program.list_vars():
         if variable.persistable and variable.name not in capture.rules:
             variable.stop_gradient = True

@@ -69,6 +69,13 @@ class Watcher:
         with self._paused():
             return original(*args, **kwargs)
 
+    def value_is_shown(self, tensor: Any) -> None:
+        """Printing changes nothing."""
+
+    def convert(self, function: Any) -> Any:
+        """The code runs as it is written."""
+        return function
+
     def value_is_read(self, tensor: Any) -> None:
         if self._listens:
             self._trace.value_is_read(tensor)

@@ -26,12 +26,11 @@ from fluid_on_torch.port.exporting.source import Source
 from fluid_on_torch.port.exporting.tidying import names_in
 from fluid_on_torch.port.project import FILES, checkpoint, optimizing, report, training_file, verifying
 from fluid_on_torch.port.project.capture import Capture
+from fluid_on_torch.port.project.checkpoint import CONSTANTS_FILE
 from fluid_on_torch.port.project.optimizing import Plan
 from fluid_on_torch.port.project.replaying import replay
 from fluid_on_torch.port.project.splitting import Split, split
 from fluid_on_torch.port.project.training_file import Wiring
-
-CONSTANTS_FILE = "constants.safetensors"
 
 
 def _saved(tensors: Mapping[str, Tensor]) -> bytes:
