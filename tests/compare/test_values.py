@@ -78,6 +78,8 @@ def test_a_gradient_is_blamed_past_a_rewritten_block_that_gives_the_same_result(
     del run.details[next(index for index, detail in enumerate(run.details) if detail["name"] == "fc_0.tmp_0")]
     assert compare(FROZEN, run).cause is None
     next(detail for detail in run.details if detail["name"] == "square@GRAD")["rms"] *= 2
+    assert compare(FROZEN, run).cause is None  # A run that passes is not accused.
+    del run.steps[-1]
     cause = compare(FROZEN, run).cause
     assert (cause.kind, cause.name, cause.site["op"]) == ("gradient", "square@GRAD", "mul_grad")
 
