@@ -27,6 +27,10 @@ def record_early(monkeypatch):
     monkeypatch.setattr(region, "RUNS_BEFORE_RECORDING", 2)
 
 
+def regions_of(program):
+    return next(plan for plan in program._derived.values() if hasattr(plan, "compiled")).compiled.regions
+
+
 def train(build, feeds=FEEDS):
     """Every step's fetch, the regions of the Program, and a function that runs it again."""
     main, startup, scope, executor = fluid.Program(), fluid.Program(), fluid.Scope(), fluid.Executor(fluid.CPUPlace())
@@ -39,7 +43,7 @@ def train(build, feeds=FEEDS):
     def step(feed):
         return executor.run(main, feed, [fetch], scope=scope)[0]
 
-    return [step(feed) for feed in feeds], next(iter(main._derived.values())).compiled.regions, step
+    return [step(feed) for feed in feeds], regions_of(main), step
 
 
 def replays(regions):
@@ -115,6 +119,15 @@ def test_bad_input_gets_its_usual_error_and_other_shapes_their_own_run():
         step(FEEDS[0] | {"y": np.full((4, 1), -1)})
 
 
+def test_a_replay_that_keeps_failing_is_recorded_ever_more_rarely(monkeypatch):
+    recordings, record = [], recorder.record
+    monkeypatch.setattr(recorder, "record", lambda *given: recordings.append(given) or record(*given))
+    feeds = [FEEDS[0] | {"y": np.full((4, 1), step % 3 + 1)} for step in range(40)]
+    results = train(lambda x, y: layers.exp(layers.slice(x * 2, [0], [0], [y[0]])), feeds)[0]
+    assert [len(rows) for rows in results] == [step % 3 + 1 for step in range(40)]
+    assert len(recordings) == 2
+
+
 def test_a_constant_result_is_fetched_as_a_new_array():
     results, regions, step = train(lambda x, y: layers.exp(layers.zeros_like(x) + 1) * 0)
     results[-1] += 1
@@ -131,7 +144,7 @@ def test_fetches_and_stored_values_never_share_memory():
     fetches = build(fluid.data("x", [None, 3]), None)
     for feed in FEEDS[:4]:
         arrays = [feed["x"], *executor.run(main, {"x": feed["x"]}, fetches), fluid.global_scope().value("kept").numpy()]
-    assert replays(next(iter(main._derived.values())).compiled.regions)
+    assert replays(regions_of(main))
     assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
 
 

@@ -50,6 +50,13 @@ def is_wanted() -> bool:
     return bool(os.environ.get(ENVIRONMENT_VARIABLE)) and _has_compiler()
 
 
+def can_compile(trace: Trace) -> bool:
+    """Inductor takes no weights that oneDNN has packed, and has little to add to the convolutions that use them."""
+    return not any(
+        slot.constant is not None and slot.constant.is_mkldnn for call in trace.calls for slot in call.reads()
+    )
+
+
 def _checked_indices(op: Any, args: list[Any]) -> Tensor | None:
     """Bring an op's indices into range, and say whether they were. Inductor would let negative ones wrap around."""
     if (rule := _INDEXED.get(op.overloadpacket)) is None:
@@ -95,7 +102,7 @@ def functional_module(trace: Trace, slots: Sequence[Slot], examples: Sequence[Te
 def compile_module(module: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., Any]:
     from torch import _inductor
 
-    return _inductor.compile(module, examples, _OPTIONS)
+    return _inductor.compile(module, [*examples], _OPTIONS)
 
 
 def compile_trace(trace: Trace, values: Sequence[Any]) -> Callable[..., list[Any]]:
@@ -117,7 +124,7 @@ def compile_trace(trace: Trace, values: Sequence[Any]) -> Callable[..., list[Any
         if len(results) > count and not results[count]:
             raise GuardError
         if is_flat:
-            return results[:count]
+            return list(results[:count])
         tensors = iter(results)
         return substituted(trace.outputs, Slot, lambda _: next(tensors))
 

@@ -35,7 +35,7 @@ MOST_GUARDS = 8
 """More than this is a loop whose length depends on values. Its body is a region of its own."""
 LARGEST_MEAN_SIZE = 1 << 16
 """Where the calls give more elements than this in the mean, the kernels take all the time."""
-_BACK_OFF = 8
+_BACK_OFF, _RUNS_THAT_PAY = 8, 200
 _COMPILED_TOLERANCE = 1e-3
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ Replay = Callable[..., list[Any]]
 
 @dataclass(slots=True)
 class _Stage:
-    """How far one set of shapes has come. Each failure makes it wait longer for the next recording."""
+    """How far one set of shapes has come. A replay that fails early makes it wait longer for the next recording."""
 
     patience: int
     runs: int = 0
@@ -55,7 +55,9 @@ class _Stage:
     """Which of the replay's results must still be copied."""
 
     def start_over(self) -> None:
-        self.patience, self.runs, self.trace, self.replay = self.patience * _BACK_OFF, 0, None, None
+        if self.runs < self.patience + _RUNS_THAT_PAY:
+            self.patience *= _BACK_OFF
+        self.runs, self.trace, self.replay = 0, None, None
 
 
 def _signature(values: Sequence[Any]) -> Hashable | None:
@@ -77,6 +79,14 @@ def _draws_undone(trace: Trace) -> Iterator[None]:
         yield
 
 
+def _holds(trace: Trace, values: Sequence[Any]) -> bool:
+    """Whether the guards hold for other inputs than the recorded ones. If not, compiling would be wasted."""
+    with _draws_undone(trace), autograd_skipped(), contextlib.suppress(Exception):
+        write_function(trace)(*values)
+        return True
+    return False
+
+
 def _agree(ours: list[Any], expected: list[Any], tolerance: float) -> bool:
     """With no tolerance, bit for bit. Else within that share of each tensor's largest value, or of a small one."""
     if substituted(ours, Tensor, lambda x: (x.shape, x.dtype)) != substituted(
@@ -91,9 +101,9 @@ def _agree(ours: list[Any], expected: list[Any], tolerance: float) -> bool:
 
 
 def _fastest(candidates: Sequence[Replay], values: Sequence[Any]) -> Replay:
-    """They take turns, at least twice, and small ones for about a twentieth of a second."""
+    """They take turns, at least three, and small ones for about a twentieth of a second."""
     best, turns, end = dict.fromkeys(candidates, math.inf), 0, time.perf_counter() + 0.05
-    while turns < 2 or time.perf_counter() < end:
+    while turns < 3 or time.perf_counter() < end:
         turns += 1
         for candidate in candidates:
             began = time.perf_counter()
@@ -128,6 +138,7 @@ class Region:
         elif (replay := stage.replay) is None:
             results, copies = self._advance(stage, values), self.owned
         else:
+            stage.runs += 1
             state = torch.get_rng_state() if stage.is_random else None
             try:
                 with autograd_skipped():
@@ -156,10 +167,10 @@ class Region:
         if stage.runs < stage.patience or sum(bool(x.replay) for x in list(self.stages.values())) >= MOST_REPLAYS:
             return self.plain(None, *values)
         results, recorded = recorder.record(self.run_plain, values)
-        if isinstance(recorded, str):
-            self._refuse(recorded)
-        else:
+        if not isinstance(recorded, str):
             stage.trace = recorded
+        elif stage.runs > 1:  # A first run also fills the kernels' caches, so it may do what no later one does.
+            self._refuse(recorded)
         return results
 
     def _refuse(self, reason: str) -> None:
@@ -183,7 +194,7 @@ class Region:
             self._refuse(objection)
             return self.plain(None, *values)
         candidates: list[tuple[Replay, float]] = []
-        if self.compiles:
+        if self.compiles and inductor.can_compile(trace) and _holds(trace, values):
             try:
                 candidates.append((inductor.compile_trace(trace, values), _COMPILED_TOLERANCE))
             except Exception as error:

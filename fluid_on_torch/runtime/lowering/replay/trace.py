@@ -88,7 +88,7 @@ class Trace:
 
     def allocations(self) -> dict[int, Slot]:
         """By memory, the result for which a call allocates it on every run."""
-        found = {}
+        found: dict[int, Slot] = {}
         for call in self.calls:
             viewed = {slot.layout.memory for slot in call.reads()}
             found |= {x.layout.memory: x for x in call.gives() if x.constant is None and x.layout.memory not in viewed}
