@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 
 _torch: Any = torch
 
@@ -31,6 +32,9 @@ autocast_suspended = _torch._C._DisableAutocast
 autograd_skipped = _torch._C._AutoDispatchBelowADInplaceOrView
 """Inside, calls go straight to their kernels, as in inference mode, but their results are ordinary tensors."""
 
+dispatch_modes = _torch.utils._python_dispatch._get_current_dispatch_mode_stack
+sequence_packers = {_torch._pack_padded_sequence, _torch._pad_packed_sequence}
+
 torch_functions_suspended = _torch._C.DisableTorchFunction
 
 reshaped_temporary = _torch.ops.aten._unsafe_view.default
@@ -38,6 +42,13 @@ reshaped_temporary = _torch.ops.aten._unsafe_view.default
 
 weak_tensor = _torch._C._WeakTensorRef
 """A reference that lets the data go, but keeps the tensor's `_cdata` from being used again."""
+
+
+def inductor_compile(module: torch.fx.GraphModule, examples: list[Tensor], options: dict[str, Any]) -> Any:
+    """Compile a graph of ATen calls, with no Dynamo in front. Inductor takes seconds to import."""
+    from torch import _inductor
+
+    return _inductor.compile(module, examples, options)
 
 
 def has_modes() -> bool:

@@ -218,7 +218,8 @@ class Optimizer:
         name = self._table_name(name)
         table = self._accumulators[name]
         if param.name not in table:
-            shape, home = param.shape if shape is None else shape, device or self._param_device_map.get(param.name)
+            shape = param.shape if shape is None else shape
+            home: Any = device or self._param_device_map.get(param.name)
             if mode.eager:
                 home = CPU if device == "cpu" else param._value().device
             dtype = param.dtype if dtype is None else dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -37,7 +37,7 @@ class ScaledStep:
         self.param_groups = [{"params": list(map(_owner_of, checked))}]
         self._scaler: Any = torch.amp.GradScaler("cpu", init_scale=scale)
         self._scaler.scale(torch.ones(()))  # It makes its state at the first loss that it sees.
-        self._scaler.unscale_(self)
+        self._scaler.unscale_(cast(torch.optim.Optimizer, self))
         self._overflowed: bool | None = None
         unscaled = iter(wide)
         self.gradients = map_tensors(lambda x: next(unscaled).to(x.dtype), gradients)

@@ -151,7 +151,7 @@ class DataParallel:
     def _run_everywhere(self, part: str, feeds: list[Feed], read: Sequence[str], fetched: Sequence[str]) -> list[Feed]:
         """All the copies come first, since a copy between GPUs waits for the work that its source has been given."""
         scopes = [self._with_replicas(place, [*read, *fetched]) for place in range(len(feeds))]
-        return [self._run(part, own, fetched, *home) for own, *home in zip(feeds, scopes, self.devices)]
+        return [self._run(part, own, fetched, scope, device) for own, scope, device in zip(feeds, scopes, self.devices)]
 
     def _with_replicas(self, place: int, names: Sequence[str]) -> Scope:
         """A place's Scope for one step, with its device's copies of the values that the first place keeps."""

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core import torch_private
 from fluid_on_torch.runtime.lowering.replay.trace import Call, GuardError, Slot, Trace, leaves, substituted
 
 ENVIRONMENT_VARIABLE = "FLUID_ON_TORCH_COMPILE"
@@ -100,9 +101,7 @@ def functional_module(trace: Trace, slots: Sequence[Slot], examples: Sequence[Te
 
 
 def compile_module(module: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., Any]:
-    from torch import _inductor
-
-    return _inductor.compile(module, [*examples], _OPTIONS)
+    return torch_private.inductor_compile(module, [*examples], _OPTIONS)
 
 
 def compile_trace(trace: Trace, values: Sequence[Any]) -> Callable[..., list[Any]]:

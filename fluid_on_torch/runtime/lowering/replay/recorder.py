@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from fluid_on_torch.core import seeding, torch_private
 from fluid_on_torch.runtime.lowering.replay.trace import Call, Layout, Slot, Trace, leaves, substituted
@@ -30,7 +29,7 @@ _READS_ONLY_SHAPES |= {getattr(_aten, f"{name}_like").default for name in ("zero
 _READS_PAST_THE_DISPATCHER = {Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__}
 # These turn a tensor's values into arguments or sizes inside C++, where no mode sees it.
 _READS_INSIDE = {torch.ctc_loss, torch.nn.functional.ctc_loss, torch.tensor_split, Tensor.tensor_split}
-_READS_INSIDE |= {torch._pack_padded_sequence, torch._pad_packed_sequence}
+_READS_INSIDE |= torch_private.sequence_packers
 _BUILDS_FROM_DATA = {torch.tensor, Tensor.new_tensor, torch.as_tensor}
 _MAKES_SPARSE = _aten._sparse_coo_tensor_with_dims_and_tensors.default
 _PLAIN = (Tensor, type(None), int, float, str)
@@ -40,7 +39,7 @@ class _UntraceableError(Exception):
     pass
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(torch_private.TorchDispatchMode):
     """It never changes the run: after a refusal it only passes calls on."""
 
     def __init__(self, inputs: Sequence[Any]) -> None:
@@ -199,7 +198,7 @@ class _HostReads(TorchFunctionMode):
 
 def refuse(reason: str) -> None:
     """If a run is being recorded, say that it does something which no ATen call shows."""
-    for mode in _get_current_dispatch_mode_stack():
+    for mode in torch_private.dispatch_modes():
         if isinstance(mode, _Recorder):
             mode.refusal = reason
 
