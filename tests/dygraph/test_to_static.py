@@ -1,5 +1,6 @@
 """Converted code gives the results and gradients of the eager run, and so does the model that is saved from it."""
 
+import contextlib
 import copy
 import re
 import runpy
@@ -385,3 +386,50 @@ def test_a_gradient_inside_the_code_is_differentiated():
         return D.grad(L.tanh(x * x), x, create_graph=True)[0]
 
     assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)
+
+
+def plain_python(x, words=("a", "bb", ""), *more, **options):
+    log: list = []
+
+    def note(value):
+        nonlocal count
+        if value:
+            count += 1
+            return value
+        return None
+
+    count = 0
+    for word in (iterator := iter(words)):
+        try:
+            if not (size := len(word)):
+                raise KeyError(word)
+            if size > 1:
+                continue
+        except KeyError as error:
+            log.append(error.args)
+            break
+        else:
+            log += [note(word) or "none"]
+        finally:
+            log.append(sorted(locals().keys() & {"size", "error", "x", "last"}))
+    else:
+        return None
+    while count < 5:
+        match count:
+            case 1 | 2 as low:
+                count += low
+            case _:
+                break
+    with contextlib.suppress(NameError):
+        if count > 9:
+            last = 1
+        log.append(last)
+    del words
+    return x + count, log, list(iterator), [0 < item <= 2 and item for item in range(4)], more, options
+
+
+def test_what_depends_on_no_tensor_stays_python():
+    x = D.to_variable(np.zeros(1, "float32"))
+    arguments = x, ["a", "bb", "c", "", "d"], 1
+    found, wanted = (f(*arguments, key=2) for f in (jit.to_static(plain_python, full_graph=True), plain_python))
+    assert (float(found[0]), *found[1:]) == (float(wanted[0]), *wanted[1:])

@@ -158,7 +158,8 @@ def build(
     """
     concrete = ConcreteProgram(Program(), Program(), [], [])
     concrete.main_program.random_seed = default_main_program().random_seed
-    block, declared = concrete.main_program.global_block(), {}
+    block = concrete.main_program.global_block()
+    declared: dict[int, Variable] = {}
 
     def declare(spec: InputSpec) -> Variable:
         return declared[id(spec)]

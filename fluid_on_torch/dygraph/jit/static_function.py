@@ -60,7 +60,7 @@ class _Identity:
         return isinstance(other, _Identity) and self.value is other.value
 
 
-def _key(value: Any, order: dict[int, int]) -> Hashable:
+def _key(value: Any, order: dict[int, int]) -> Any:
     """What a Program depends on in an argument. `order` tells one tensor that is given twice from two."""
     if isinstance(value, InputSpec):
         return value.shape, value.dtype, value.name, order.setdefault(id(value), len(order))

@@ -62,7 +62,7 @@ class BlockWriter:
 
     def write(self, step: Step, otherwise: Step | None) -> None:
         """Write one op, and give its outputs their source. An `else` is written with its `if`."""
-        carried, inner = self._written_early.pop(step, None) or self._write(step, otherwise)
+        carried, inner = self._written_early.pop(step) if step in self._written_early else self._write(step, otherwise)
         if otherwise is not None:
             self._written_early[otherwise] = carried, inner
         for node in step.outputs[WRITES]:

@@ -48,7 +48,7 @@ def _loosened(leaf: Any) -> Any:
 def _join_lists(first: list[Any], second: list[Any]) -> list[Any]:
     arrays = _array_kind(first), _array_kind(second)
     members = [item for array, values in zip(arrays, (first, second)) for item in ([array.kind] if array else values)]
-    names = {array and array.name for array in arrays}
+    names = {array.name if array else None for array in arrays}
     return [ArrayKind(kind_of_items(members), names.pop() if len(names) == 1 else None)]
 
 

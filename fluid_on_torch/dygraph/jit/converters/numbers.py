@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def _operator(name: str, compute: Callable[[Value, Value], Any], reverse: bool =
         if not isinstance(other, (Number, *PYTHON_NUMBERS)):
             return NotImplemented
         is_small = isinstance(other, (int, np.integer)) and abs(other) < 2**20
-        fractional = name == "truediv" or (name == "pow" and not isinstance(other, Value) and not reverse and other < 0)
+        fractional = name == "truediv" or (name == "pow" and not reverse and isinstance(other, int) and other < 0)
         least = VarType.FP32 if fractional else VarType.INT32
         pair = [as_tensor(x, wider(least, self.dtype, least if is_small else dtype_of(other))) for x in (self, other)]
         return Number.of(compute(*(reversed(pair) if reverse else pair)))
@@ -122,6 +122,11 @@ class Number(TracedVariable):
     __gt__, __ge__ = _operator("gt", _op("greater_than")), _operator("ge", _op("greater_equal"))
     __eq__, __ne__ = _operator("eq", _op("equal")), _operator("ne", _op("not_equal"))  # type: ignore[assignment]
     __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        @classmethod
+        def of(cls, variable: Variable) -> Number: ...
 
     def __neg__(self) -> Any:
         return 0 - self

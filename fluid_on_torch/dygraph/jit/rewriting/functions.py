@@ -65,7 +65,7 @@ def _defines(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
 
 def _holds_code(node: Any, code: CodeType) -> bool:
     """Tells lambdas on one line apart. Python 3.10 records no columns, and there none of them is chosen."""
-    body, positions = node.body, getattr(code, "co_positions", tuple)()
+    body, positions = node.body, code.co_positions() if hasattr(code, "co_positions") else ()
     return (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in positions
 
 
