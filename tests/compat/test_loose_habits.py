@@ -119,3 +119,11 @@ def test_loose_arguments(build, expected):
     result, executor = build(L.ones([1, 1, 1, 1], "float32")), fluid.Executor()
     executor.run(fluid.default_startup_program())
     np.testing.assert_allclose(executor.run(fetch_list=[result])[0].ravel(), expected, rtol=1e-6)
+
+
+def test_an_op_in_dygraph_mode_fills_as_many_outputs_as_it_is_given():
+    with fluid.dygraph.guard():
+        block, ids = fluid.default_main_program().global_block(), fluid.dygraph.to_variable(np.arange(5))
+        parts = [block.create_var(dtype="int64") for _ in range(2)]
+        block.append_op("split_ids", inputs={"Ids": [ids]}, outputs={"Out": parts})
+        assert [part.numpy().ravel().tolist() for part in parts] == [[0, 2, 4], [1, 3]]

@@ -12,15 +12,20 @@ import numpy as np
 import paddle
 from paddle import fluid
 
+from fluid_on_torch.compat.importer.placeholders import is_placeholder
 from fluid_on_torch.core import dialect
 
 HERE = Path(__file__).parent
 SURFACE = json.loads(gzip.decompress((HERE / "surface.json.gz").read_bytes()))
 
 
+def has(module, name):
+    return hasattr(module, name) and not is_placeholder(getattr(module, name))
+
+
 def missing_from(modules):
     found = {path: importlib.import_module(path) for path in modules}
-    return [f"{path}.{name}" for path, names in modules.items() for name in names if not hasattr(found[path], name)]
+    return [f"{path}.{name}" for path, names in modules.items() for name in names if not has(found[path], name)]
 
 
 def test_every_released_name_of_paddle_resolves():

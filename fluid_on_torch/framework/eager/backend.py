@@ -91,6 +91,8 @@ def trace_op(
     definition = registry.lookup(type)
     arguments = {keyword(definition, name): value for name, value in (attrs or {}).items()} | dict(inputs or {})
     wanted = {slot: given for slot, given in (outputs or {}).items() if slot in definition.outputs and listed(given)}
+    if "output_count" in definition.attributes:  # Only the list of outputs tells such an op how many to make.
+        arguments["output_count"] = sum(len(listed(given)) for given in wanted.values())
     _dispatch(Call(definition, arguments, wanted), bool(stop_gradient))
 
 

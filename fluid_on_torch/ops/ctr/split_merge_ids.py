@@ -40,11 +40,11 @@ def split_selected_rows(X: Any, *, height_sections: Longs = ()) -> list[Any]:
 
 
 @op("split_ids", view_of=("Ids",), **_DECLARED)
-def split_ids(Ids: list[Any], *, operator: Any) -> list[Any]:
+def split_ids(Ids: list[Any], *, output_count: int | None = None, operator: Any) -> list[Any]:
     """For each of the n outputs, the distinct ids [k, 1] or the sparse rows whose remainder by n is its index."""
-    if operator is None:
-        raise NotImplementedError("it works in static Programs only, where its outputs can be counted")
-    count, first = len(operator.output("Out")), Ids[0]
+    if operator is None and not output_count:
+        raise NotImplementedError("in dygraph mode it needs append_op, where its outputs can be counted")
+    count, first = output_count or len(operator.output("Out")), Ids[0]
     if isinstance(first, SparseRows):
         masks = (first.rows % count == index for index in range(count))
         return [SparseRows(first.rows[mask], first.value[mask], first.height) for mask in masks]
