@@ -29,7 +29,7 @@ def run(build, fuse, steps=3):
         fetches, executor = build(), fluid.Executor(fluid.CPUPlace())
         executor.run(startup, scope=scope)
         values = [value for _ in range(steps) for value in executor.run(main, {"x": X}, fetches, scope=scope)]
-    (plan,) = main._derived.values()
+    (plan,) = (found for found in main._derived.values() if hasattr(found, "compiled"))
     return values + [np.array(scope.find_var(p.name).get_tensor()) for p in main.all_parameters()], plan.compiled.source
 
 
