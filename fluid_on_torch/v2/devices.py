@@ -99,7 +99,7 @@ class Event:
     def record(self, stream: Stream | None = None) -> None:
         """Put the mark at the end of a stream, by default the current one."""
         if self._event is not None:
-            self._event.record(stream and stream._stream)
+            self._event.record(stream._stream if stream else None)
 
     def query(self) -> bool:
         """Whether it has been reached."""
@@ -127,7 +127,7 @@ class Stream:
 
     def wait_event(self, event: Event) -> None:
         """Hold later work back until a mark is reached."""
-        if self._stream is not None:
+        if self._stream is not None and event._event is not None:
             self._stream.wait_event(event._event)
 
     def wait_stream(self, stream: Stream) -> None:

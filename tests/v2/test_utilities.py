@@ -203,3 +203,20 @@ def test_save_takes_programs_and_the_binary_format(tmp_path):
     paddle.save(program, file := io.BytesIO())
     file.seek(0)
     assert [op.type for op in paddle.load(file).global_block().ops] == ["tanh"]
+
+
+@pytest.mark.parametrize("level", ["O0", "O1"])
+@pytest.mark.parametrize("eager", [True, False])
+def test_a_model_learns_and_exports_in_each_mode(tmp_path, eager, level):
+    static, x = paddle.static, np.random.RandomState(2).randn(8, 3).astype("float32")
+    with mode.guard(eager), static.scope_guard(static.Scope()):
+        model = paddle.Model(
+            paddle.nn.Linear(3, 1), static.InputSpec([None, 3], name="x"), static.InputSpec([None, 1], name="y")
+        )
+        precision = {"level": level, "init_loss_scaling": 4.0}
+        model.prepare(paddle.optimizer.SGD(0.2, model.parameters()), paddle.nn.MSELoss(), amp_configs=precision)
+        losses = [model.train_batch([x], [x[:, :1]])[0] for _ in range(20)]
+        model.save(str(tmp_path / "net"), training=False)
+        expected = model.predict_batch([x])[0]
+    assert losses[-1] < losses[0] / 20
+    np.testing.assert_allclose(paddle.jit.load(str(tmp_path / "net"))(paddle.to_tensor(x)), expected, atol=1e-2)

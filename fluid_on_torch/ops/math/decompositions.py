@@ -100,7 +100,8 @@ def lu_unpack(
     X: Tensor, Pivots: Tensor, *, unpack_ludata: bool = True, unpack_pivots: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
     """P, L and U from the results of `lu`. Those that weren't asked for are empty."""
-    return tuple(torch.lu_unpack(X, Pivots.int().contiguous(), unpack_ludata, unpack_pivots))
+    swaps, lower, upper = torch.lu_unpack(X, Pivots.int().contiguous(), unpack_ludata, unpack_pivots)
+    return swaps, lower, upper
 
 
 def _solution_shape(X: Meta, Y: Meta) -> Shape:

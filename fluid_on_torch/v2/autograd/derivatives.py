@@ -30,7 +30,7 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
     autograd.backward(roots, seeds, retain_graph)
 
 
-def _gradient(y: Value, x: Value) -> Value:
+def _gradient(y: Any, x: Any) -> Value:
     found = grad(y, x, create_graph=True, allow_unused=True)[0]
     return zeros_like(x) if found is None else found
 

@@ -137,7 +137,7 @@ class PyLayer:
             raise ValueError(f"{cls.__name__}.forward must return a tensor, got {type(returned).__name__}")
         values = _Joined.apply(call, apart, *inputs)
         if mode.tracer is None:  # New tensors, since those that the context holds must not keep the graph alive.
-            joined = map(output, values)
+            joined = iter([output(value) for value in values])
         else:  # It knows the results by their identity.
             for result, value in zip(apart, values):
                 result._assign(value)

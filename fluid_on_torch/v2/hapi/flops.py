@@ -91,7 +91,7 @@ def flops(net: Any, input_size: Any, custom_ops: Mapping[type, Any] | None = Non
     """
     if isinstance(net, Program):
         head: Any = ("OP Type", "Flops")
-        rows = [(op.type, work) for block in net.blocks for op in block.ops if (work := _of_op(op))]
+        rows: list[Any] = [(op.type, work) for block in net.blocks for op in block.ops if (work := _of_op(op))]
     elif isinstance(net, Layer):
         head = ("Layer Name", "Input Shape", "Output Shape", "Params", "Flops")
         rows = _of_layers(net, input_size, custom_ops or {})

@@ -202,12 +202,12 @@ class StaticSteps:
         held.set(np.full_like(np.array(held), rate), self.executor.place)
 
     def _of_optimizer(self) -> list[Value]:
-        return list(filter(is_belong_to_optimizer, self._phase("train").program.list_vars())) if self.phases else []
+        return [x for x in self._phase("train").program.list_vars() if is_belong_to_optimizer(x)] if self.phases else []
 
     def states(self) -> dict[str, Any]:
         """What a checkpoint holds, by the suffix of its file."""
         held = {".pdparams": self.model.network.state_dict(), ".pdopt": {x.name: x for x in self._of_optimizer()}}
-        find = global_scope().find_var
+        find: Any = global_scope().find_var
         return {end: {key: np.array(find(x.name).get_tensor()) for key, x in own.items()} for end, own in held.items()}
 
     def restore(self, pairs: list[tuple[Value, np.ndarray]], of_optimizer: Any, of_scaler: Any) -> None:

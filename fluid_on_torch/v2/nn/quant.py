@@ -24,6 +24,8 @@ __all__ = [
 
 
 class _Scaled(Layer):
+    _scale: Any
+
     def _statistic(self, name: str, first: float, dtype: DTypeLike, size: int = 1) -> Value:
         attr = ParamAttr(unique_name.generate(name), Constant(first), trainable=False)
         statistic = self.create_parameter([size], attr, dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -139,7 +139,7 @@ def vector_to_parameters(vec: Value, parameters: Sequence[Value], name: str | No
         parameter.set_value(reshape(part, parameter.shape))
 
 
-def _with_gradients(parameters: Value | Iterable[Value]) -> list[Value]:
+def _with_gradients(parameters: Any) -> list[Value]:
     return [x for x in ([parameters] if isinstance(parameters, Value) else parameters) if x.grad is not None]
 
 

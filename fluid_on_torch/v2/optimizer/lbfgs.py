@@ -50,8 +50,8 @@ class LBFGS(Optimizer):
         self.max_iter, self.max_eval = max_iter, max_iter * 5 // 4 if max_eval is None else max_eval
         self.tolerance_change, self.line_search_fn = tolerance_change, line_search_fn
         # torch would cut a line search short at `max_eval`, so then it runs one iteration at a time.
-        counts = (1, 1 + _LONGEST_SEARCH) if line_search_fn else (max_iter, max_eval)
-        settings = tolerance_grad, tolerance_change, history_size, line_search_fn
+        counts: Any = (1, 1 + _LONGEST_SEARCH) if line_search_fn else (max_iter, max_eval)
+        settings: Any = tolerance_grad, tolerance_change, history_size, line_search_fn
         self._solver = torch.optim.LBFGS(self._twins, learning_rate, *counts, *settings)
 
     def step(self, closure: Callable[[], Value]) -> Value:  # type: ignore[override]

@@ -129,5 +129,5 @@ def log_softmax(x: Value, axis: int = -1, dtype: DTypeLike = None, name: str | N
     return emit("log_softmax", name=name, X=converted(x, dtype), axis=axis)
 
 
-elu_, hardtanh_, leaky_relu_, softmax_ = map(in_place, (elu, hardtanh, leaky_relu, softmax))
+elu_, hardtanh_, leaky_relu_, softmax_ = in_place(elu), in_place(hardtanh), in_place(leaky_relu), in_place(softmax)
 tanh_, thresholded_relu_ = in_place(tanh), in_place(thresholded_relu)
