@@ -7,6 +7,7 @@ import runpy
 import warnings
 
 import numpy as np
+import paddle
 import pytest
 from control_flow_constructs import CONSTRUCTS
 
@@ -433,3 +434,14 @@ def test_what_depends_on_no_tensor_stays_python():
     arguments = x, ["a", "bb", "c", "", "d"], 1
     found, wanted = (f(*arguments, key=2) for f in (jit.to_static(plain_python, full_graph=True), plain_python))
     assert (float(found[0]), *found[1:]) == (float(wanted[0]), *wanted[1:])
+
+
+def test_a_cell_runs_over_any_number_of_steps(use_dialect):
+    use_dialect("2.3")
+    rnn = paddle.nn.BiRNN(paddle.nn.LSTMCell(3, 2), paddle.nn.GRUCell(3, 2))
+
+    def function(x):
+        lengths = paddle.to_tensor([x.shape[0], 1])
+        return rnn(paddle.stack([x, x * 2]), sequence_length=lengths)
+
+    assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)

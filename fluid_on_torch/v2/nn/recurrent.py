@@ -8,6 +8,7 @@ from typing import Any
 from fluid_on_torch import layers
 from fluid_on_torch.core.dtypes import DTypeLike
 from fluid_on_torch.dygraph.containers import LayerList
+from fluid_on_torch.dygraph.jit.converters import control_flow, lists, numbers
 from fluid_on_torch.dygraph.layer import Layer
 from fluid_on_torch.framework import Value, emit
 from fluid_on_torch.framework.checks import check_choice
@@ -167,11 +168,11 @@ class RNN(Layer):
 
     def forward(self, inputs: Any, initial_states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
         axis, first = int(not self.time_major), flatten(inputs)[0]
-        if first.shape[axis] < 0:
-            raise NotImplementedError("RNN over a cell needs a known number of steps; LSTM, GRU and SimpleRNN don't")
         states, outputs = initial_states, []
         if states is None:
             states = self.cell.get_initial_states(first, dtype=first.dtype, batch_dim_idx=1 - axis)
+        if first.shape[axis] < 0:
+            return self._loop(inputs, states, sequence_length, kwargs)
         steps = [layers.unstack(x, axis) for x in flatten(inputs)]
         for step in range(first.shape[axis])[:: -1 if self.is_reverse else 1]:
             now = pack_sequence_as(inputs, [slices[step] for slices in steps])
@@ -180,6 +181,27 @@ class RNN(Layer):
             outputs.append(output)
         outputs = outputs[::-1] if self.is_reverse else outputs
         return map_structure(lambda *items: layers.stack(list(items), axis), *outputs), states
+
+    def _loop(self, inputs: Any, states: Any, sequence_length: Any, keywords: dict[str, Any]) -> Any:
+        """`forward` as a `while` block, for a Program in which the number of steps is unknown."""
+        axis = int(not self.time_major)
+        count = numbers.size_of(flatten(inputs)[0], axis)
+        carried: dict[Any, Any] = {"states": states}
+        nesting = []
+
+        def turn(index: Any) -> None:
+            step, old = count - 1 - index if self.is_reverse else index, carried["states"]
+            now = map_structure(lambda x: x[:, step] if axis else x[step], inputs)
+            output, new = self.cell(now, old, **keywords)
+            carried["states"] = new if sequence_length is None else _where_alive(step < sequence_length, new, old)
+            nesting.append(output)
+            for position, item in enumerate(flatten(output)):
+                lists.items(carried.setdefault(position, [])).append(item)
+
+        control_flow.repeat(count, turn, carried)
+        stacked = [layers.stack(carried[position], axis) for position in range(len(flatten(nesting[0])))]
+        ordered = [manipulation.flip(x, [axis]) for x in stacked] if self.is_reverse else stacked
+        return pack_sequence_as(nesting[0], ordered), carried["states"]
 
 
 def _where_alive(alive: Value, new: Any, old: Any) -> Any:

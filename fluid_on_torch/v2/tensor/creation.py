@@ -12,6 +12,7 @@ from fluid_on_torch.core import dialect, heap
 from fluid_on_torch.core.dtypes import DTypeLike, dtype_name, from_numpy, torch_dtype, var_type
 from fluid_on_torch.core.places import device_of
 from fluid_on_torch.core.transfers import to_device
+from fluid_on_torch.dygraph.jit.converters.numbers import Number
 from fluid_on_torch.framework import Value, VarBase, emit, mode
 from fluid_on_torch.framework.tensor.complex_numbers import is_tensor
 from fluid_on_torch.framework.tensor.linalg import diag
@@ -51,6 +52,16 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
         out: Value = VarBase(to_device(values if dtype is None else values.to(torch_dtype(dtype)), device))
     elif isinstance(data, Value):
         out = converted(emit("assign", X=data), dtype)
+    elif (
+        isinstance(data, (list, tuple)) and (like := next((x for x in data if isinstance(x, Value)), None)) is not None
+    ):
+        # Such as sizes, of which some are known only when the Program runs. Those are int64 in dygraph mode.
+        dtype = dtype or ("int64" if isinstance(like, Number) and not like.is_floating_point() else like.dtype)
+        items = [
+            converted(x, dtype) if isinstance(x, Value) else layers.fill_constant(like.shape, dtype, x) for x in data
+        ]
+        out = layers.stack(items)
+        out = layers.reshape(out, [len(items)]) if isinstance(like, Number) and like.shape == (1,) else out
     else:
         array = _as_array(data, dtype)
         literal = literal_attributes(array, array.dtype.name)

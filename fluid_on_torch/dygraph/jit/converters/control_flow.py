@@ -10,7 +10,7 @@ from fluid_on_torch.core.dtypes import DIFFERENTIABLE, VarType
 from fluid_on_torch.dygraph.jit.converters import lists, merging, numbers
 from fluid_on_torch.dygraph.jit.converters.conversion import current, is_symbolic, refuse
 from fluid_on_torch.dygraph.jit.converters.kinds import TensorKind
-from fluid_on_torch.dygraph.jit.converters.sequences import Turns, turns_of
+from fluid_on_torch.dygraph.jit.converters.sequences import Turns, range_, turns_of
 from fluid_on_torch.dygraph.jit.rewriting.functions import cells_of
 from fluid_on_torch.dygraph.jit.rewriting.jumps import RESULT
 from fluid_on_torch.dygraph.jit.state import Place, Snapshot, copy_nest, leaves
@@ -236,6 +236,11 @@ def _for(values: Any, turn: Callable[[Any], Any], stopped: Code, roots: Sequence
 
 def for_(values: Any, turn: Callable[[Any], Any], stopped: Code = bool, temporaries: Sequence[str] = ()) -> None:
     _for(values, turn, stopped, (turn, stopped, values), _places_of(temporaries, turn))
+
+
+def repeat(count: Any, turn: Callable[[Any], Any], carried: dict[Any, Any]) -> None:
+    """`for index in range(count): turn(index)`, for code of our own, which keeps what it changes in `carried`."""
+    _for(range_(count), turn, bool, (carried,), set())
 
 
 def comprehension(element: Callable[[Any], Any], values: Any) -> list[Any]:
