@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +37,13 @@ def record(
     stdout: Any = None,
     torch_draws: bool = False,
     envelope: int = 0,
-    **probe: Any,
+    probe: Mapping[str, Any] = {},
 ) -> Recording:
     """Run an unchanged script with fixed seeds, and return what it fetched. The arguments are `record`'s options.
 
     A script that fails after its first step gives a Recording with that `exit_status`. With `torch_draws`, a run here
     under a 2.x dialect draws as the early baselines did, and not from Paddle 2's stream. `envelope` is a number of
-    further runs, which differ only by rounding; it makes the recording deep. Other keywords go to the probe.
+    further runs, which differ only by rounding; it makes the recording deep. `probe` has settings for the Session.
     """
     if not Path(script).is_file():
         raise RecordingError(f"can't open {os.fspath(script)!r}: no such file")
@@ -55,14 +55,22 @@ def record(
     if envelope:
         if envelope < 2:
             raise RecordingError(f"an envelope needs at least 2 further runs, got {envelope}")
-        same = {"python": python, "steps": steps, "seed": seed, "api": api, "gpu_as": gpu_as, "stdout": stdout}
-        first = record(script, args, deep=True, deep_steps=deep_steps, weights=weights, **same)  # type: ignore[arg-type]
+        same: dict[str, Any] = {
+            "python": python,
+            "steps": steps,
+            "seed": seed,
+            "api": api,
+            "gpu_as": gpu_as,
+            "stdout": stdout,
+        }
+        first = record(script, args, deep=True, deep_steps=deep_steps, weights=weights, **same)
         if first.exit_status:
             return first
         if not first.weights or first.is_plain:
             raise RecordingError("an envelope needs a fluid script that trains, with Executor.run or in dygraph mode")
-        same |= {"deep": True, "deep_steps": 1, "nudge": NUDGE}
-        return with_envelope(first, [record(script, args, nudge_seed=run + 1, **same) for run in range(envelope)])  # type: ignore[arg-type]
+        same |= {"deep": True, "deep_steps": 1}
+        probes = ({"nudge": NUDGE, "nudge_seed": run + 1} for run in range(envelope))
+        return with_envelope(first, [record(script, args, probe=nudged, **same) for nudged in probes])
     command, deep_steps = [os.fspath(script), *map(str, args)], deep_steps if deep else 0
     interpreter, environment = _interpreter(python, seed, api, gpu_as)
     if torch_draws:
@@ -100,7 +108,7 @@ def record_like(baseline: Recording, script: PathLike, args: Sequence[str] = (),
     options.setdefault("torch_draws", baseline.api is not None and not baseline.global_stream)
     steps, deep = len(baseline.steps) + (not baseline.stopped), baseline.deep_steps
     count = len(training_steps(baseline))
-    options["plain"] = plain_settings(baseline) | {"limit": count + (not baseline.stopped)}
+    options["probe"] = {"plain": plain_settings(baseline) | {"limit": count + (not baseline.stopped)}}
     return record(script, args, steps=steps, seed=baseline.seed, deep=bool(deep), deep_steps=deep or 1, **options)
 
 
