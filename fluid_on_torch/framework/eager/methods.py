@@ -92,6 +92,10 @@ class EagerMethods(TensorMethods):
         """This tensor on the host. Pinning is only a hint: transfers are staged through pinned memory anyway."""
         return self.cpu()
 
+    def is_contiguous(self) -> bool:
+        """Whether it is no view with gaps."""
+        return not self._shared or self._value().is_contiguous()
+
     def contiguous(self) -> Value:
         """This tensor, or a copy of it if it is a view with gaps."""
         return emit("assign", X=self) if self._shared and not self._value().is_contiguous() else self

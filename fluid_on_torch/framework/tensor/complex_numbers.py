@@ -7,6 +7,7 @@ from typing import Any
 from fluid_on_torch.core.dtypes import TORCH, VarType
 from fluid_on_torch.framework.dispatch import emit
 from fluid_on_torch.framework.tensor.gather_scatter import where
+from fluid_on_torch.framework.tensor.v2_operands import scalar_rank
 from fluid_on_torch.framework.value import Value
 
 __all__ = [
@@ -44,7 +45,8 @@ def is_integer(x: Value) -> bool:
 def is_empty(x: Value, name: Any = None, *, cond: Value | None = None) -> Value:
     """Whether `x` has no elements, as a tensor. It is written to `cond` if that is given, which may come second."""
     name, cond = (None, name) if isinstance(name, Value) else (name, cond)
-    return emit("is_empty", name=name, stop_gradient=True, into={"Out": cond}, X=x)
+    out = emit("is_empty", name=name, stop_gradient=True, into={"Out": cond}, X=x)
+    return out if cond is not None or scalar_rank() else emit("reshape2", X=out, shape=[])
 
 
 def real(x: Value, name: str | None = None) -> Value:
