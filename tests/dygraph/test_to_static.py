@@ -445,3 +445,14 @@ def test_a_cell_runs_over_any_number_of_steps(use_dialect):
         return rnn(paddle.stack([x, x * 2]), sequence_length=lengths)
 
     assert_like_eager(jit.to_static(function, ROWS, full_graph=True), function)
+
+
+def test_only_a_global_that_the_code_reads_makes_a_new_program(tmp_path):
+    (path := tmp_path / "script.py").write_text("factor = scale = 2\ndef f(x):\n    return L.scale(x, factor)\n")
+    function = runpy.run_path(str(path), {"L": L})["f"]
+    converted, x = jit.to_static(function), np.ones(1, "float32")
+    assert float(converted(x)) == 2
+    first, function.__globals__["scale"] = converted.concrete_program, 3
+    assert (float(converted(x)), converted.concrete_program) == (2, first)
+    function.__globals__["factor"] = 3
+    assert float(converted(x)) == 3

@@ -6,6 +6,7 @@ A branch is built from the state before the `if`, and a Program is valid for the
 from __future__ import annotations
 
 import argparse
+import dis
 import functools
 import operator
 import os
@@ -122,8 +123,10 @@ class Place:
 
 
 @functools.lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> frozenset[str]:
-    return frozenset(code.co_names).union(*(_names_in(item) for item in code.co_consts if isinstance(item, CodeType)))
+def _names_in(code: CodeType, kind: str) -> frozenset[str]:
+    """The names that instructions of a kind use, in inner functions too."""
+    own = frozenset(step.argval for step in dis.get_instructions(code) if step.opname.endswith(kind))
+    return own.union(*(_names_in(item, kind) for item in code.co_consts if isinstance(item, CodeType)))
 
 
 def _differ(now: Any, before: tuple[Any, ...]) -> bool:
@@ -178,13 +181,14 @@ class Snapshot:
         return ()
 
     def _note_function(self, function: FunctionType) -> Iterator[Any]:
-        code, names = function.__code__, _names_in(function.__code__)
+        code, names = function.__code__, _names_in(function.__code__, "_GLOBAL")
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             yield self._single.setdefault(place := Place(cell, name), place.read())
         used = [function.__globals__[name] for name in names if name in function.__globals__]
         modules = [vars(item) for item in used if isinstance(item, ModuleType) and not is_library(item.__name__)]
-        for namespace in (function.__globals__, *modules):
-            for name in names & namespace.keys():
+        attributes = _names_in(code, "_ATTR") if modules else frozenset()
+        for namespace, wanted in ((function.__globals__, names), *((module, attributes) for module in modules)):
+            for name in wanted & namespace.keys():
                 value = self._single.setdefault(Place(namespace, name), namespace[name])
                 if not isinstance(value, FunctionType):  # A global function is added if it is called.
                     yield value
