@@ -131,6 +131,7 @@ class Dialect:
     floored_mod = _row(False, True, True)
     floored_division = _row(False, False, True)
     pool_clips_divisor = _row(False, True, True)
+    log1p_adds_first = _row(False, True, False)
     leaky_relu_by_sign = _row(False, True, True)
     yolo_box_rectangular = _row(False, True, True)
 

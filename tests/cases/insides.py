@@ -125,6 +125,12 @@ def own_transformer_parts(fluid):
         }
 
 
+def tiny_log1p(fluid):
+    p = importlib.import_module("paddle")
+    with fluid.dygraph.guard():
+        return {"scaled": p.log1p(p.to_tensor([2e-7, 1e-9])).numpy() * 1e7}
+
+
 def for_both(function, label="", **arguments):
     return [Scenario(function, f"{label}{api}", api=api, **arguments) for api in ("2.3", "2.6")]
 
@@ -134,6 +140,7 @@ CASES = [
     *(case for function in (plain_tensor_is_trained, ignored_labels, frozen_norms) for case in for_both(function)),
     *for_both(resumed_cosine),
     *for_both(slope_at_zero),
+    *for_both(tiny_log1p),
     Scenario(own_transformer_parts, api="2.3"),
     Scenario(own_wrapper, api="2.3"),
     Scenario(private_bases, api="2.3"),

@@ -16,7 +16,7 @@ from fluid_on_torch.framework.value import Value
 
 _PLAIN = (
     "abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfinv exp expm1 floor lgamma log "
-    "log10 log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"
+    "log10 log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"
 )
 _UNARY = {name: name for name in _PLAIN.split()} | {name: f"{name}_v2" for name in ("isfinite", "isinf", "isnan")}
 _SAME_NAME = "equal not_equal less_than less_equal greater_than greater_equal equal_all kron"
@@ -47,7 +47,7 @@ _FORMULAS = {
 _LOGICAL = [f"{family}_{kind}" for family in ("logical", "bitwise") for kind in ("and", "or", "xor")]
 
 __all__ = [
-    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2",
+    *_UNARY, *_BINARY, *_LOGICAL, "add_n", "allclose", "atan2", "log1p",
     "bitwise_not", "cast", "clip", "clone", "increment", "isclose", "lerp",
     "logical_not", "logit", "multinomial", "neg", "pow", "scale", "stanh",
 ]  # fmt: skip
@@ -149,6 +149,11 @@ def clip(x: Value, min: Any = None, max: Any = None, name: str | None = None) ->
         if bound is not None:
             bounds |= {side.title(): bound} if isinstance(bound, Value) else {side: float(bound)}
     return emit("clip", name=name, X=x, **bounds)
+
+
+def log1p(x: Value, name: str | None = None) -> Value:
+    """log(1 + x)."""
+    return apply("log1p", name=name, X=x)
 
 
 def add_n(inputs: Any, name: str | None = None) -> Value:

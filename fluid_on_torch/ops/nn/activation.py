@@ -56,7 +56,7 @@ _register(_in_torch("relu sigmoid tanh exp expm1 rsqrt reciprocal"), grad_reads=
 _register({"sqrt": _also_sparse(torch.sqrt)}, grad_reads=("Out",))
 _register(_in_torch("ceil floor sign trunc") | {"round": _round}, grad_reads=())
 _register(_in_torch("sin cos tan asin acos atan sinh cosh asinh acosh atanh"))
-_register(_in_torch("log log1p log2 log10 erf erfinv lgamma digamma"))
+_register(_in_torch("log log2 log10 erf erfinv lgamma digamma"))
 _register(
     {
         "square": _also_sparse(torch.square),
@@ -79,6 +79,12 @@ _register(
 def gelu(X: Tensor, *, approximate: bool = False) -> Tensor:
     """x · Φ(x), or its tanh approximation."""
     return functional.gelu(X, approximate="tanh" if approximate else "none")
+
+
+@op("log1p", shape=SAME)
+def log1p(X: Tensor, *, adds_first: bool = False) -> Tensor:
+    """log(1 + x). With `adds_first` the sum is rounded, as in Paddle 2.3, where losses can depend on that."""
+    return torch.log(1 + X) if adds_first else torch.log1p(X)
 
 
 class _LeakyRelu(torch.autograd.Function):

@@ -14,6 +14,7 @@ _SWITCHES = {
     "elementwise_floordiv": ("floored", "floored_division"),
     "pool2d": ("clip_divisor", "pool_clips_divisor"),
     "pool3d": ("clip_divisor", "pool_clips_divisor"),
+    "log1p": ("adds_first", "log1p_adds_first"),
     "leaky_relu": ("by_sign", "leaky_relu_by_sign"),
     "yolo_box": ("rectangular", "yolo_box_rectangular"),
 }
