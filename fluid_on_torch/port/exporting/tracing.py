@@ -270,7 +270,7 @@ def _tracing(trace: Trace) -> Iterator[None]:
 
 def _tensor(value: Ragged) -> VarBase:
     tensor = VarBase(value.data.to(mode.device))
-    tensor._lod, tensor.stop_gradient = value.lod, True
+    tensor._lod, tensor.stop_gradient = value.lod, not value.data.is_floating_point()
     return tensor
 
 
