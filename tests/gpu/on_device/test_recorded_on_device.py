@@ -17,6 +17,8 @@ read_recording = functools.cache(casebook.read_recording)
 
 ONLY_ON_A_CPU = {
     "gated:lstm*-eight_cells": "a fault of Paddle's CPU kernel, which its GPU kernel lacks",
+    "v2_model:fitting-monitored": "when it stops depends on Paddle 2's stream",
+    "v2_model:decoding": "the decoded length depends on Paddle 2's stream",
     "optimizers:coalesces": "a GPU's buffers have another alignment",
 }
 """The cases whose recording no GPU gives, each with the reason."""
