@@ -100,7 +100,7 @@ class Recording:
             raise RecordingError(f"{path} is not a baseline: make one with `fluid-on-torch record`")
         if stored.get("version") != VERSION:
             raise RecordingError(
-                f"{path} has format version {stored.get('version')}, and this release reads {VERSION}: "
+                f"{path} has format version {stored.get('version')!r}, and this release reads {VERSION}: "
                 "upgrade fluid_on_torch"
             )
         try:
