@@ -219,7 +219,8 @@ class Saved:
 
     def disregard(self, name: str) -> None:
         """Say that a file is no part of the running load, so that it may change meanwhile, as a log does."""
-        (_seen.get() or {}).pop((self.folder, name), None)
+        if os.path.normpath(name) not in self._pending:  # A staged file that seemed foreign may just have moved.
+            (_seen.get() or {}).pop((self.folder, name), None)
 
 
 def locate(path: PathLike) -> Path:

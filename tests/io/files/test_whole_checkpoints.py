@@ -15,6 +15,7 @@ from paddle import fluid
 from fluid_on_torch.core.errors import FileError
 from fluid_on_torch.core.serialization import atomic, stages
 from fluid_on_torch.io import pickles
+from fluid_on_torch.port import conversion
 
 NAMES = ("a", "b", "sub/c")
 
@@ -176,3 +177,18 @@ def test_tied_arrays_load_as_separate_weights():
     fluid.load(fluid.default_main_program(), "m")
     first, second = (fluid.global_scope().value(weight.name) for weight in weights)
     assert (first.zero_().sum(), second.sum()) == (0, 500)
+
+
+def test_convert_misses_no_file_that_moves_while_it_looks(model, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "move_into_place", lambda *_: None)
+        fluid.io.save_params(model.executor, "saved")
+    list_names = atomic.Saved.names
+
+    def then_finish(self):
+        names = list_names(self)
+        atomic._finish_earlier_saves(self.folder)
+        return names
+
+    monkeypatch.setattr(atomic.Saved, "names", then_finish)
+    assert sorted(conversion.read(Path("saved")).values) == ["b", "w"]
