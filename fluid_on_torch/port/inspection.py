@@ -31,7 +31,7 @@ def _checkpoint(path: Path, parameters: Path | None) -> dict[str, Any]:
     weights = conversion.read(path, parameters)
     if not weights.values:
         raise FileError(f"{path} holds neither a model nor any tensors")
-    tensors = []
+    tensors: list[dict[str, Any]] = []
     for name, (data, lod) in weights.values.items():
         value = data.value if isinstance(data, SparseRows) else data
         dtype = str(value.dtype).removeprefix("torch.")

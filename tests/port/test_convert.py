@@ -92,7 +92,8 @@ def test_inspect_lists_a_model_and_what_is_unsupported(saved, capsys):
     assert report["unsupported"] == {"ulur": "there is no such op"} and report["values"] == 8
     assert cli.main(["convert", "packed", "w.safetensors"]) == 0
     assert cli.main(["export", "packed", "-o", "out"]) == 1
-    assert cli.main(["inspect", "separate"]) == 2
+    assert cli.main(["inspect", "separate"]) == 0 and "A checkpoint" in capsys.readouterr().out
+    assert cli.main(["inspect", "absent"]) == 2
 
 
 def test_help_imports_no_torch():

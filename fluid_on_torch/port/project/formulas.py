@@ -124,6 +124,10 @@ def scale_of(value: Any) -> float:
     first, *rest = value.operands or [1]
     if value.head in ("if", "max", "min"):
         return max(map(scale_of, rest if value.head == "if" else value.operands))
+    if (
+        value.head == "/" and not isinstance(rest[0], Formula) and "math.cos" in text(first)
+    ):  # (1 + cos) / 2 peaks at 1.
+        return scale_of(first) / abs(rest[0])
     if value.head == "+":
         return sum(scale_of(x) for x in value.operands if next(numbers_in(x), 1) > 0) or 1
     return (
