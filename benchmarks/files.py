@@ -95,7 +95,7 @@ def race(title: str, names: list[str], save: Callable[[], Any], load: Callable[[
     try:
         for _ in range(loads):
             values = load()
-            values = values.values() if isinstance(values, dict) else map(fluid.global_scope().value, names)
+            values = map(values.__getitem__ if isinstance(values, dict) else fluid.global_scope().value, names)
             found.append({float(np.asarray(value)[0]) for value in values})
     finally:
         os.kill(saver, signal.SIGKILL)

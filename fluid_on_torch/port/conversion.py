@@ -99,7 +99,9 @@ def _read_folder(folder: Path) -> Weights:
             if len((combined := _read_nameless(folder / names[0])).values) > 1:
                 return dataclasses.replace(combined, files=["", names[0]])
     for name in names:
-        if saved.starts_like_a_tensor(files.path(name)):
+        with files.path(name).open("rb") as file:  # This raises if a save has just moved it, which restarts the load.
+            is_tensor = not any(file.read(4))
+        if is_tensor:
             weights.values[name] = _read_one(files.path(name))
         else:
             files.disregard(name)
