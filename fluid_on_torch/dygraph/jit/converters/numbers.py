@@ -92,7 +92,7 @@ def _operator(name: str, compute: Callable[[Value, Value], Any], reverse: bool =
             return getattr(operator, name)(*(reversed(pair) if reverse else pair))
         if not isinstance(other, (Number, *PYTHON_NUMBERS)):
             return NotImplemented
-        is_small = isinstance(other, (int, np.integer)) and abs(other) < 2**20
+        is_small = isinstance(other, (int, np.integer)) and abs(int(other)) < 2**20
         fractional = name == "truediv" or (name == "pow" and not reverse and isinstance(other, int) and other < 0)
         least = VarType.FP32 if fractional else VarType.INT32
         pair = [as_tensor(x, wider(least, self.dtype, least if is_small else dtype_of(other))) for x in (self, other)]
