@@ -48,7 +48,7 @@ def inductor_compile(module: torch.fx.GraphModule, examples: list[Tensor], optio
     """Compile a graph of ATen calls, with no Dynamo in front. Inductor takes seconds to import."""
     from torch import _inductor
 
-    return _inductor.compile(module, examples, options)
+    return _inductor.compile(module, [*examples], options)
 
 
 def has_modes() -> bool:

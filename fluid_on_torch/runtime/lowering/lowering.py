@@ -48,7 +48,8 @@ class Body:
         builder.add_ops(block.ops)
         steps = passes.optimize_body(builder.finish(outputs), fuse, device)
         self.outputs, self.random = list(outputs), builder.random
-        self.effect, self._lifted = any(step.effect for step in steps[:-1]), None
+        self.effect = any(step.effect for step in steps[:-1])
+        self._lifted: tuple[list[str], Compiled] | None = None
         if fuse and self.replays:
             if changing is not None and not self.effect:
                 steps = self._lift(steps, builder.inputs, changing)

@@ -80,7 +80,7 @@ class PrepackedConvolution:
     def unpacked(self, image: Tensor) -> Tensor:
         """The same, in torch's public ops."""
         (paddings, strides, dilations, groups), (name, settings) = self._geometry, self._activation
-        out = torch.conv2d(image, self._filters, self._bias, strides, paddings, dilations, groups)
+        out = torch.conv2d(image, self._filters, self._bias, strides, paddings, dilations, groups)  # type: ignore[arg-type]
         return out if name == "none" else (getattr(torch, name, None) or getattr(functional, name))(out, *settings)
 
 

@@ -131,7 +131,7 @@ class Region:
 
     def __call__(self, values: list[Any]) -> list[Any]:
         signature = None if self.refusal else _signature(values)
-        stage = signature and (self.stages.get(signature) or self._new_stage(signature))
+        stage = (self.stages.get(signature) or self._new_stage(signature)) if signature else None
         # Compiled code runs past the dispatcher, so the recording of an outer region would miss it.
         if not stage or ((self.compiles or not stage.replay) and has_modes()):
             results, copies = self.plain(None, *values), self.owned
@@ -139,14 +139,14 @@ class Region:
             results, copies = self._advance(stage, values), self.owned
         else:
             stage.runs += 1
-            state = torch.get_rng_state() if stage.is_random else None
+            state, has_failed = torch.get_rng_state() if stage.is_random else None, False
             try:
                 with autograd_skipped():
                     results, copies = replay(*values), stage.copies
             except Exception:  # A guard has failed; or the input is bad, and the usual run will say how.
                 stage.start_over()
-                results = None
-            if results is None:
+                has_failed = True
+            if has_failed:
                 if state is not None:
                     torch.set_rng_state(state)
                 results, copies = self.plain(None, *values), self.owned
