@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import pkgutil
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -57,7 +57,7 @@ MOVED = {
     "framework.descs": "framework.ir.descs",
     "framework.eager.dispatch": "framework.eager.backend",
     "framework.emitter": "framework.dispatch",
-    "framework.mode": "framework.dispatch",
+    "framework.mode": "framework.dispatch:mode",  # An object now, which the package has under this name too.
     "framework.eager.callers": "framework.eager.codegen",
     "framework.gradient_ops": "framework.backward.grad_ops",
     "framework.indexing": "framework.tensor.indexing",
@@ -256,4 +256,4 @@ class MovedModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(str(new_path(module.__name__)))
+        sys.modules[module.__name__] = pkgutil.resolve_name(str(new_path(module.__name__)))

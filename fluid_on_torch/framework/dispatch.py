@@ -73,6 +73,10 @@ class Mode(threading.local):
     """Outermost first. Ops that an interceptor runs are intercepted too."""
     tracer: Tracer | None = None
 
+    def in_dygraph_mode(self) -> bool:
+        """Whether layers run at once."""
+        return self.eager
+
     def set(self, **settings: Any) -> None:
         """Change settings for the process, or for this thread while it is inside a guard of its own."""
         for name, value in settings.items():

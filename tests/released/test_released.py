@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 from paddle import fluid
 
+from fluid_on_torch import framework
 from fluid_on_torch.compat.importer.placeholders import is_placeholder
 from fluid_on_torch.core import dialect
 
@@ -34,6 +35,14 @@ def test_every_released_name_of_paddle_resolves():
 
 def test_every_released_module_keeps_its_names():
     assert missing_from(SURFACE["own"]) == []
+
+
+def test_an_old_path_gives_the_live_mode_and_replaces_nothing():
+    before = framework.mode
+    old = importlib.import_module("fluid_on_torch.framework.mode")
+    with old.guard(True):
+        assert old.eager and old.in_dygraph_mode() and fluid.in_dygraph_mode()
+    assert not old.eager and framework.mode is before
 
 
 def test_released_arguments_keep_their_names_and_order():

@@ -12,36 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.mt19937 import Stream
 from fluid_on_torch.ops.utils.segments import index_tensor
 
-_WORDS, _MIDDLE = 312, 156
 _U64 = np.uint64
 
 
-def _twisted(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    mixed = upper & _U64(0xFFFFFFFF80000000) | lower & _U64(0x7FFFFFFF)
-    return mixed >> _U64(1) ^ (mixed & _U64(1)) * _U64(0xB5026F5AA96619E9)
-
-
 @functools.lru_cache(8)
-def _twister64(seed: int, blocks: int) -> np.ndarray:
-    """The first `blocks` * 312 values of `mt19937_64`, which NumPy doesn't have."""
-    start = [seed % 2**32]
-    for index in range(1, _WORDS):
-        start.append((6364136223846793005 * (start[-1] ^ start[-1] >> 62) + index) % 2**64)
-    words = np.concatenate([np.array(start, _U64), np.empty(blocks * _WORDS, _U64)])
-    for old in range(0, blocks * _WORDS, _MIDDLE):
-        middle, new = old + _MIDDLE, old + _WORDS
-        words[new : new + _MIDDLE] = words[middle:new] ^ _twisted(words[old:middle], words[old + 1 : middle + 1])
-    words = words[_WORDS:]
-    words ^= words >> _U64(29) & _U64(0x5555555555555555)
-    words ^= words << _U64(17) & _U64(0x71D67FFFEDA60000)
-    words ^= words << _U64(37) & _U64(0xFFF7EEE000000000)
-    return words ^ words >> _U64(43)
-
-
 def _words(seed: int, count: int) -> np.ndarray:
-    return _twister64(seed, 1 << (count // _WORDS).bit_length())[:count]
+    """The first values of `mt19937_64`, whose seed passes through 32 bits."""
+    return Stream(seed % 2**32).words(count)
 
 
 def uniform(classes: int, count: int, seed: int, device: torch.device) -> Tensor:

@@ -37,10 +37,10 @@ def _from_stream(stream: Any, count: int, probability: float, dtype: torch.dtype
 
 @functools.lru_cache(maxsize=8)
 def _seeded_factors(
-    seed: int, count: int, probability: float, gain: float, dtype: torch.dtype, device: torch.device
+    seed: int, count: int, probability: float, gain: float, dtype: torch.dtype, device: torch.device, is_2_x: bool
 ) -> Tensor:
     with torch.inference_mode(False):  # The tensor outlives this call, and autograd may meet it later.
-        if stream := seeding.stream(seed, device):
+        if is_2_x and (stream := seeding.stream(seed, device)):
             return _from_stream(stream, count, probability, dtype).to(device).mul_(gain)
         return (minstd.uniform(seed, count, torch.float32) >= probability).to(device, dtype) * gain
 
@@ -62,13 +62,11 @@ def _factors(x: Tensor, shape: Sequence[int], probability: float, gain: float, s
     if seed is None:
         kept = _drawn(x, shape, probability)
         return kept if gain == 1 else kept.mul_(gain)
-    count = math.prod(shape)
+    count, settings = math.prod(shape), (probability, gain, x.dtype, x.device, seeding.has_global_stream())
     if isinstance(seed, Tensor):  # It changes with every step, so keeping the mask would only hold memory.
-        return _seeded_factors.__wrapped__(int(seed), count, probability, gain, x.dtype, x.device).view(shape)
+        return _seeded_factors.__wrapped__(int(seed), count, *settings).view(shape)
     # A short mask is the start of a long one, so a power of two serves batches of many sizes.
-    return _seeded_factors(seed, 1 << (count - 1).bit_length(), probability, gain, x.dtype, x.device)[:count].view(
-        shape
-    )
+    return _seeded_factors(seed, 1 << (count - 1).bit_length(), *settings)[:count].view(shape)
 
 
 def _mask_shape(shape: Sequence[int], axis: Ints) -> Sequence[int]:
