@@ -16,7 +16,6 @@ _aten = torch.ops.aten
 _MINUS_ONE = torch.tensor(-1.0, device="cpu")
 _SIGMOID_RANGE = (-40.0, 13.0)  # In Paddle's recurrences a gate never quite closes, nor loses all its gradient.
 _LEAST_FOR_SIGMOID = 2048
-_LEAST_FOR_ONEDNN = 600_000
 
 
 class Activation(NamedTuple):
@@ -69,7 +68,7 @@ def find_activation(name: str | int) -> Activation:
 
 def accumulator(weight: Tensor, plan: TimeMajor) -> Callable[[Tensor, Tensor], object]:
     """The function (out, x) that adds `x @ weight` to `out`, with the weight laid out once for all the steps."""
-    least_rows = _LEAST_FOR_ONEDNN // max(weight.numel(), 1) + 1
+    least_rows = gemm.LEAST_MULTIPLICATIONS // max(weight.numel(), 1) + 1
     packable = gemm.use_onednn and weight.dtype is torch.float32 and weight.is_cpu and min(weight.shape) >= 32
     if not (packable and len(plan.sizes) > 8 and plan.sizes[8] >= least_rows):
         return lambda out, x: out.addmm_(x, weight)
