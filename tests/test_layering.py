@@ -1,6 +1,7 @@
 """The ways round the layering that import-linter can't see."""
 
 import ast
+import functools
 import graphlib
 import subprocess
 import sys
@@ -14,6 +15,7 @@ SOURCE = Path(fluid_on_torch.__file__).parent
 ABOVE_OR_AT_COMPAT = {"__init__.py", "moved.py", "cli", "compare", "compat", "port"}
 
 
+@functools.cache
 def trees():
     return {path.relative_to(SOURCE): ast.parse(path.read_bytes()) for path in SOURCE.rglob("*.py")}
 
