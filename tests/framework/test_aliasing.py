@@ -130,3 +130,14 @@ def test_scalars_have_paddles_precision(api):
 
 def test_numpy_reads_values_and_calls_no_method():
     assert np.mean(paddle.to_tensor([1.0, 2.0])) == 1.5
+
+
+@pytest.mark.parametrize("cut", ["split", "unbind", "unstack"])
+def test_an_unused_part_gets_a_gradient_of_zeros(cut, use_dialect):
+    use_dialect("2.6")
+    x = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]], stop_gradient=False)
+    used, unused = paddle.split(x * 2, 2) if cut == "split" else getattr(paddle, cut)(x * 2)
+    unused.retain_grads()
+    used.sum().backward()
+    assert unused.grad.flatten().tolist() == [0, 0]
+    assert x.grad.tolist() == [[2, 2], [0, 0]]

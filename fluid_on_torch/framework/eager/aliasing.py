@@ -8,6 +8,7 @@ detached alias, which torch doesn't count as a view.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -20,22 +21,35 @@ is_alias_of = torch_private.is_alias_of
 
 class _Alias(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        return tensor.detach()
+    def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.set_materialize_grads(False)
+        return tuple(tensor.detach() for tensor in tensors)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return gradient
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        return gradients
+
+
+def aliases(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """`alias` for the outputs of one op. They stay one node of the graph, so those that nothing uses are reached too."""
+    if tensors and tensors[0].requires_grad and torch.is_grad_enabled():
+        return _Alias.apply(*tensors)
+    return [tensor.detach() for tensor in tensors]
 
 
 def alias(tensor: Tensor) -> Tensor:
     """The same memory, version counter and gradient, in a tensor that torch lets us write in place."""
-    return _Alias.apply(tensor) if tensor.requires_grad and torch.is_grad_enabled() else tensor.detach()
+    return aliases([tensor])[0]
 
 
 def contiguous_copy(tensor: Tensor) -> Tensor:
     """A copy that passes gradients back."""
     return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def copied_parts(parts: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Copies of the parts that one op cut a tensor into, still as one node of the graph."""
+    return aliases([contiguous_copy(part) for part in parts])
 
 
 def apart_from(source: Tensor, target: Tensor) -> Tensor:

@@ -136,12 +136,10 @@ def finish(value: Any, lod: LoD, inputs: Sequence[VarBase | None]) -> VarBase | 
     return output(value, lod)
 
 
-def _finish_view(value: Tensor, lod: LoD, source: VarBase, several: bool = False) -> VarBase:
+def _finish_view(value: Tensor, lod: LoD, source: VarBase) -> VarBase:
     """The output of an op that is a view in this dialect."""
     if not aliasing.is_alias_of(value, source._data):  # The source has gaps, and Paddle copies too.
         return output(value, lod)
-    if several:  # torch refuses to use one of several views after a write to another.
-        return source._view(aliasing.alias(value), lod)
     return source._view(value.view_as(value) if value is source._data else value, lod)
 
 
@@ -170,6 +168,8 @@ _HELPERS = {
     "_finish": finish,
     "_output": output,
     "_finish_view": _finish_view,
+    "_aliases": aliasing.aliases,
+    "_copied_parts": aliasing.copied_parts,
     "_lod_if_rows_kept": _lod_if_rows_kept,
     "_joined_lod": joined_lod,
     # An attribute may have the name of a builtin.
@@ -235,10 +235,12 @@ def _output(definition: OpDef, name: str, rules: Dialect) -> list[str]:
         lod = f"_lod and _lod_if_rows_kept(_lod, {'_item' if slot.many else value})" if source.if_rows_kept else "_lod"
     if definition.type in rules.view_ops:
         viewed = definition.view_of[0]
-        if slot.many:
-            return [*lines, f"{out} = [_finish_view(_item, {lod}, {viewed}, True) for _item in {value}]"]
+        if slot.many:  # torch refuses to use one of several views after a write to another.
+            return [*lines, f"{out} = [_finish_view(_item, {lod}, {viewed}) for _item in _aliases({value})]"]
         return [*lines, f"{out} = _finish_view({f'*{value}' if slot.ragged else f'{value}, {lod}'}, {viewed})"]
-    if slot.many and not (slot.ragged or rules.shares_memory) and source and _cuts_up_x(definition):
+    if slot.many and not slot.ragged and rules.shares_memory and _cuts_up_x(definition):
+        return [*lines, f"{out} = [_finish(_item, {lod}, ()) for _item in _copied_parts({value})]"]
+    if slot.many and not slot.ragged and source and _cuts_up_x(definition):
         # The parts of a value that nothing writes in place need no look at their memory.
         return [
             *lines,
