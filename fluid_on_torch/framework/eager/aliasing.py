@@ -31,7 +31,7 @@ class _Alias(torch.autograd.Function):
 
 
 def aliases(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    """`alias` for the outputs of one op. They stay one node of the graph, so those that nothing uses are reached too."""
+    """`alias` for the outputs of one op. They stay one node of the graph, so unused ones are reached too."""
     if tensors and tensors[0].requires_grad and torch.is_grad_enabled():
         return _Alias.apply(*tensors)
     return [tensor.detach() for tensor in tensors]
