@@ -10,7 +10,8 @@ from fluid_on_torch.ops.loss import cross_entropy
 from fluid_on_torch.ops.utils import gemm
 from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
 from fluid_on_torch.runtime.lowering import lowering
-from fluid_on_torch.runtime.lowering.replay import region
+from fluid_on_torch.runtime.lowering.passes import onednn_graph
+from fluid_on_torch.runtime.lowering.replay import inductor, region
 
 IMAGES = np.random.RandomState(0).uniform(-1, 1, (6, 1, 12, 12)).astype("float32")
 
@@ -76,6 +77,26 @@ def test_a_frozen_residual_network_is_one_graph_at_any_size(monkeypatch):
     assert images[0].tolist() == np.random.RandomState(0).randn(1, 4, 5, 5).astype("float32").tolist()
     assert "onednn_graph" in source_of(program) or not torch.backends.mkldnn.is_available()
     assert not torch.jit.onednn_fusion_enabled()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_compile_leaves_the_predictor_the_same_graph(monkeypatch):
+    x = fluid.data("x", [None, 4, 5, 5])
+    for _ in range(onednn_graph.LEAST_CONVOLUTIONS):
+        x = layers.conv2d(x, 4, 3, padding=1, act="relu")
+    executor, program = fluid.Executor(fluid.CPUPlace()), fluid.default_main_program()
+    executor.run(fluid.default_startup_program())
+    monkeypatch.setattr(fluid.global_scope(), "_frozen", True)
+    fused, build = [], onednn_graph._Graph._compiled
+    monkeypatch.setattr(onednn_graph._Graph, "_compiled", lambda *args: fused.append(build(*args)) or fused[-1])
+    outputs = [layers.mean(layers.square(layers.tanh(x)))]
+    for compiles in (False, True):
+        monkeypatch.setattr(inductor, "is_wanted", lambda compiles=compiles: compiles)
+        program = program.clone()
+        for _ in range(4):
+            executor.run(program, {"x": np.ones((1, 4, 5, 5), "float32")}, outputs)
+    without, with_compile = fused
+    assert (without is None) == (with_compile is None)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

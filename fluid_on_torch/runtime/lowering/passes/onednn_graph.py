@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fluid_on_torch.core.torch_private import has_modes
 from fluid_on_torch.ops.utils.conv_geometry import channels_last
 from fluid_on_torch.runtime.lowering.passes.inference import PrepackedConvolution
 from fluid_on_torch.runtime.lowering.passes.patterns import as_module, rank
@@ -74,7 +75,8 @@ class _Graph:
         recorder.refuse("oneDNN's graph runs past the dispatcher")
         shapes = tuple([(value.shape, value.stride(), value.dtype) for value in values])
         with torch.no_grad():
-            if shapes not in self._by_shape and len(self._by_shape) < MOST_SHAPES:
+            # While a run is being recorded, as the first is under `--compile`, oneDNN fuses nothing.
+            if shapes not in self._by_shape and len(self._by_shape) < MOST_SHAPES and not has_modes():
                 self._by_shape[shapes] = self._compiled(values)
             traced = self._by_shape.get(shapes)
             return self.plain(None, *values) if traced is None else traced(*values)
