@@ -1,4 +1,4 @@
-"""The figures of docs/distributed.md: `PYTHONPATH=tests python -m fleet.measure`. pytest does not run this."""
+"""The figures of docs/distributed.md: `PYTHONPATH=tests python -m incubate.measure`. pytest does not run this."""
 
 import numpy as np
 from incubate import jobs
