@@ -199,3 +199,9 @@ def test_bad_yolo_input_is_named(shape, center, message):
 def test_a_match_beyond_its_image_is_named():
     with pytest.raises(ValueError, match="row 1 of image 0"):
         bipartite_match.target_assign(ragged(torch.zeros(3, 1, 1), 1, 2), torch.tensor([[1], [0]]))
+
+
+@pytest.mark.parametrize(("scores_shape", "rows"), [([None, 5, 9], 9), ([None, 9], -1)])
+def test_nms_declares_the_box_count_only_for_dense_scores(scores_shape, rows):
+    boxes, scores = fluid.data("boxes", [None, 9, 4]), fluid.data("scores", scores_shape)
+    assert layers.multiclass_nms(boxes, scores, 0.5, 400, 200).shape == (rows, 6)

@@ -37,5 +37,5 @@ def multiclass_nms2(
         nms_eta=nms_eta,
         background_label=background_label,
     )
-    declared_as_in_paddle((found, index), bboxes)
+    declared_as_in_paddle((found, index), bboxes, scores)
     return (found, index) if return_index else found

@@ -39,12 +39,12 @@ def _checked_nms(op_type: str, bboxes: Value, scores: Value, name: str | None, *
         raise AssertionError(f"{op_type}: scores must be [images, 1, boxes], got {list(scores.shape)}")
     outputs = tuple(key for key, slot in definition.outputs.items() if not slot.optional)
     found = emit(op_type, name=name, outputs=outputs, stop_gradient=True, BBoxes=bboxes, Scores=scores, **attrs)
-    return declared_as_in_paddle(found, bboxes)
+    return declared_as_in_paddle(found, bboxes, scores)
 
 
-def declared_as_in_paddle(found: Any, boxes: Value) -> Any:
+def declared_as_in_paddle(found: Any, boxes: Value, scores: Value) -> Any:
     """An NMS op's results, with the rows that Paddle declares for them. How many there are is known only at a run."""
-    if not mode.eager and dialect.current().nms_declares_box_count:
+    if not mode.eager and dialect.current().nms_declares_box_count and len(scores.shape) == 3:
         for result in found if isinstance(found, tuple) else (found,):
             if len(result.shape) == 2:
                 result.shape = (boxes.shape[1], result.shape[1])
@@ -189,7 +189,7 @@ def detection_output(
     )
     if return_index:
         declared_with_dtype(found[1], "int64")
-    return declared_as_in_paddle(found, boxes)
+    return declared_as_in_paddle(found, boxes, scores)
 
 
 def retinanet_detection_output(
@@ -231,7 +231,7 @@ def retinanet_detection_output(
         nms_threshold=nms_threshold,
         nms_eta=unless_ignored(layer, "nms_eta", nms_eta, 1.0),
     )
-    return declared_as_in_paddle(found, bboxes[0])
+    return declared_as_in_paddle(found, bboxes[0], scores[0])
 
 
 def detection_map(
