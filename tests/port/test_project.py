@@ -6,6 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import paddle
 import pytest
 import torch
 from paddle import fluid
@@ -129,6 +130,69 @@ def test_each_optimizer_and_schedule_trains_as_the_script_does(name, tmp_path):
     assert (report["faults"], report["steps"]) == ([], 4) and not failures(tmp_path)
     assert not any(item.startswith("The schedule") for item in report["left"])
     assert ("torch.optim." in report["ported"][1]) == (name in ("sgd", "nesterov", "adam", "adagrad"))
+
+
+def scheduled_training(schedule, make_model=lambda: paddle.nn.Linear(2, 2), shape=(3, 2)):
+    with fluid.dygraph.guard():
+        model, generator = make_model(), torch.Generator().manual_seed(0)
+        optimizer = paddle.optimizer.SGD(schedule, parameters=model.parameters())
+        while True:
+            paddle.mean(
+                paddle.tanh(model(paddle.to_tensor(torch.randn(shape, generator=generator).numpy())))
+            ).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            schedule.step()
+
+
+SCHEDULES = {
+    "cosine": lambda lr: lr.CosineAnnealingDecay(0.1, 7, eta_min=0.01),
+    "warm cosine": lambda lr: lr.LinearWarmup(lr.CosineAnnealingDecay(0.1, 7), 2, 0.01, 0.1),
+    "polynomial": lambda lr: lr.PolynomialDecay(0.1, 9, power=0.9),
+    "piecewise": lambda lr: lr.PiecewiseDecay([2, 11], [0.1, 0.05, 0.01]),
+    "multi-step": lambda lr: lr.MultiStepDecay(0.1, [2, 11]),
+    "step": lambda lr: lr.StepDecay(0.1, 2, 0.5),
+    "noam": lambda lr: lr.NoamDecay(16, 5),
+    "lambda": lambda lr: lr.LambdaDecay(0.1, lambda epoch: 0.9**epoch),
+    "one cycle": lambda lr: lr.OneCycleLR(0.1, 30),
+    "cyclic": lambda lr: lr.CyclicLR(0.01, 0.1, 4),
+}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_schedule_object_gives_the_rates_that_stepping_it_gives(name, tmp_path, use_dialect):
+    use_dialect("2.3")
+    report = ported(tmp_path, lambda: scheduled_training(SCHEDULES[name](paddle.optimizer.lr)))
+    assert report["faults"] == []
+    schedule = SCHEDULES[name](paddle.optimizer.lr)
+    with project(tmp_path) as names:
+        training = names["training"]
+        for step in range(25):
+            assert training.LEARNING_RATE * training.schedule(step) == pytest.approx(schedule(), abs=1e-7), step
+            schedule.step()
+
+
+def test_a_schedule_that_builds_on_its_last_rate_is_left_to_the_user(tmp_path, use_dialect):
+    class HalvesLate(paddle.optimizer.lr.CosineAnnealingDecay):
+        def get_lr(self):
+            return self.last_lr / 2 if self.last_epoch > 5 else self.base_lr
+
+    use_dialect("2.3")
+    report = ported(tmp_path, lambda: scheduled_training(HalvesLate(0.1, 7)))
+    assert any(item.startswith("The schedule: HalvesLate is no formula") for item in report["left"])
+
+
+def test_a_running_mean_that_moves_only_by_rounding_is_not_compared(tmp_path, use_dialect):
+    def make_model():
+        return paddle.nn.Sequential(
+            paddle.nn.BatchNorm2D(4), paddle.nn.Conv2D(4, 4, 1, bias_attr=False), paddle.nn.BatchNorm2D(4)
+        )
+
+    use_dialect("2.3")
+    schedule = paddle.optimizer.lr.StepDecay(0.1, 2)
+    assert ported(tmp_path, lambda: scheduled_training(schedule, make_model, (8, 4, 5, 5)))["faults"] == []
+    first = json.loads((tmp_path / "recorded.json").read_text())["changes"][0]
+    assert sum(key.endswith("running_mean") for key in first) == 1
 
 
 def dygraph_training(forward, between=lambda layer: None):

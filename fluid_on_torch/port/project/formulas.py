@@ -38,6 +38,9 @@ class Formula:
     def __abs__(self) -> Formula:
         return Formula("abs", self)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return combined("floordiv", self, other), combined("mod", self, other)
+
     def __deepcopy__(self, memo: Any) -> Formula:
         return self
 
@@ -92,9 +95,12 @@ def either(condition: Any, first: Any, second: Any) -> Any:
     return first if text(first) == text(second) else Formula("if", condition, first, second)
 
 
-def explored(function: Callable[[], Any]) -> Any:
-    """What a function gives, run once for each way through its conditions on Formulas."""
-    runs = iter(range(_MOST_BRANCHES))
+def explored(function: Callable[[], Any]) -> tuple[Any, list[Formula]]:
+    """What a function gives, run once for each way through its conditions on Formulas.
+
+    A way that raises a ValueError, as a schedule does past its end, is left out. Its condition is returned too.
+    """
+    runs, ends = iter(range(_MOST_BRANCHES)), list[Formula]()
 
     def explore(choices: tuple[bool, ...]) -> Any:
         asked: list[Formula] = []
@@ -108,13 +114,22 @@ def explored(function: Callable[[], Any]) -> Any:
         Formula.decide = decide
         try:
             result = function()
+        except ValueError as error:
+            result = error
         finally:
             Formula.decide = None
         for depth in reversed(range(len(choices), len(asked))):
-            result = either(asked[depth], result, explore((*choices, *[True] * (depth - len(choices)), False)))
+            other = explore((*choices, *[True] * (depth - len(choices)), False))
+            if isinstance(result, ValueError) or isinstance(other, ValueError):
+                ends.append(asked[depth])
+                result = other if isinstance(result, ValueError) else result
+            else:
+                result = either(asked[depth], result, other)
         return result
 
-    return explore(())
+    if isinstance(found := explore(()), ValueError):
+        raise found
+    return found, ends
 
 
 def scale_of(value: Any) -> float:

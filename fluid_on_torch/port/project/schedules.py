@@ -164,7 +164,9 @@ def _rate_at(schedule: Any, count: Any, shift: int) -> Any:
     if hasattr(moved, "step_num"):
         return moved.step()
     setattr(moved, "last_epoch" if hasattr(moved, "last_epoch") else "epoch_num", count)
-    return moved.get_lr()
+    vars(moved).pop("last_lr", None)  # It is the rate of another step, so code that reads it must fail.
+    author = next(base for base in type(moved).__mro__ if "get_lr" in vars(base))
+    return vars(author).get("_get_closed_form_lr", vars(author)["get_lr"])(moved)
 
 
 def of_object(schedule: Any, rate: float, follows_steps: bool) -> Schedule:
@@ -178,9 +180,9 @@ def of_object(schedule: Any, rate: float, follows_steps: bool) -> Schedule:
     with mode.guard(True):
         try:
             with mock.patch.multiple(math, **_MATH), mock.patch.multiple(builtins, **_EXTREMES):
-                formula = explored(lambda: _rate_at(schedule, _STEP, result.position))
+                formula, ends = explored(lambda: _rate_at(schedule, _STEP, result.position))
             formula = formula if isinstance(formula, Formula) else float(formula)
-            result.samples = _sampled(formula, lambda step: float(_rate_at(schedule, step, result.position)))
+            result.samples = _sampled([formula, *ends], lambda step: float(_rate_at(schedule, step, result.position)))
             result.rate = formula
         except Exception as error:  # It is the script's own code, run on a symbol.
             result.fault = f"{type(schedule).__name__} is no formula of the step ({error})"

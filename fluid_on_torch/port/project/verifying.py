@@ -85,13 +85,19 @@ def _only_rounding(model: Any) -> set[str]:
 
 
 def _compared(step: Step, number: int, keys: Mapping[str, str], capture: Capture) -> dict[str, float]:
-    """Running variances differ on purpose, and after the first step the means follow any bias that is adrift."""
+    """Running variances differ on purpose, and after the first step the means follow any bias that is adrift.
+
+    A mean of centred values moves only by their rounding, so its scale is that of the variance.
+    """
+    sizes = {key: float(capture.start[name].norm()) for name, key in keys.items() if name in step.changes}
     return {
         key: step.changes[name]
         for name, key in keys.items()
         if name in step.changes
         and not key.endswith(("running_var", "running_mean") if number > 1 else "running_var")
-        and not 0 < step.changes[name] < _SPACING * float(capture.start[name].norm())
+        and not 0
+        < step.changes[name]
+        < _SPACING * max(sizes[key], sizes.get(key.replace("running_mean", "running_var"), 0))
     }
 
 
