@@ -4,7 +4,7 @@ import numpy as np
 import paddle.fluid as fluid
 import pytest
 
-from fluid_on_torch.framework.dispatch import intercepting
+from fluid_on_torch.framework.dispatch import intercepting, mode
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (2, 4, 3), (3,)])
@@ -30,6 +30,23 @@ def test_shortcuts_give_the_values_and_gradients_of_the_ops(shape):
             for ours, expected in zip(short, run()):
                 np.testing.assert_allclose(ours, expected, rtol=1e-5)
     assert seen[:4] == ["matmul", "elementwise_add", "sigmoid", "elementwise_mul"]
+
+
+@pytest.mark.parametrize("shape", [(5, 37), (2, 5, 37)])
+def test_a_linear_layer_rounds_as_its_two_ops_do_in_both_modes(shape):
+    x, weight, bias = (np.random.RandomState(0).randn(*size).astype("float32") for size in (shape, (37, 3), (3,)))
+
+    def two_ops(x, weight, bias):
+        return fluid.layers.elementwise_add(fluid.layers.matmul(x, weight), bias)
+
+    feed = {"x": x, "weight": weight, "bias": bias}
+    with mode.guard(False):
+        out = two_ops(*(fluid.data(name, value.shape) for name, value in feed.items()))
+        (static,) = fluid.Executor(fluid.CPUPlace()).run(feed=feed, fetch_list=[out])
+    with fluid.dygraph.guard():
+        linear = fluid.dygraph.Linear(37, 3, *map(fluid.initializer.NumpyArrayInitializer, (weight, bias)))
+        np.testing.assert_array_equal(linear(fluid.dygraph.to_variable(x)).numpy(), static)
+        np.testing.assert_array_equal(two_ops(*map(fluid.dygraph.to_variable, feed.values())).numpy(), static)
 
 
 def test_a_linear_layer_names_the_op_that_fails_and_records_nothing_in_eval():

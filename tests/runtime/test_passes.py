@@ -10,7 +10,7 @@ from fluid_on_torch.ops.loss import cross_entropy
 from fluid_on_torch.ops.utils import gemm
 from fluid_on_torch.ops.utils.batch_norm_stats import normalize_batch
 from fluid_on_torch.runtime.lowering import lowering
-from fluid_on_torch.runtime.lowering.passes import onednn_graph
+from fluid_on_torch.runtime.lowering.passes import onednn_graph, softmax
 from fluid_on_torch.runtime.lowering.replay import inductor, region
 
 IMAGES = np.random.RandomState(0).uniform(-1, 1, (6, 1, 12, 12)).astype("float32")
@@ -258,6 +258,7 @@ def test_the_logarithm_of_a_softmax_keeps_its_floor(monkeypatch):
         return [out, *trained(out * 0.01)]
 
     feed = {"x": np.float32([[0, 1, 2], [0, 200, 199]])}
+    monkeypatch.setattr(softmax, "LEAST_LOGITS", 6)
     assert "log_of_softmax" in fused_and_plain(build, feed, monkeypatch)
 
 

@@ -1,4 +1,4 @@
-"""A product and its bias as one call of torch and one node of autograd, as a lowered Program has them."""
+"""A product and its bias with no op emitted between them. The result has the same bits as that of the two ops."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fluid_on_torch.core import dialect, torch_private
 from fluid_on_torch.core.flags import FLAGS
 from fluid_on_torch.framework.dispatch import mode
 from fluid_on_torch.framework.eager.tensor import VarBase, output
-from fluid_on_torch.ops.utils.gemm import affine
+from fluid_on_torch.ops.utils.gemm import product_then_bias
 
 
 def fused_linear(x: Any, weight: Any, bias: Any) -> VarBase | None:
@@ -29,6 +29,6 @@ def fused_linear(x: Any, weight: Any, bias: Any) -> VarBase | None:
     if not mode.training and dialect.current().eval_stops_recording:
         rows, matrix, vector = rows.detach(), matrix.detach(), vector.detach()
     if rows.dim() == 2:
-        return output(affine(rows, matrix, vector))
-    product = affine(rows.flatten(0, -2), matrix, vector)
+        return output(product_then_bias(rows, matrix, vector))
+    product = product_then_bias(rows.flatten(0, -2), matrix, vector)
     return output(torch_private.reshaped_temporary(product, (*rows.shape[:-1], *vector.shape)))

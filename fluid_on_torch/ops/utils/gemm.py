@@ -86,6 +86,11 @@ def affine(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.addmm(bias, a, b) if a.ndim == 2 else torch.nn.functional.linear(a, b.t(), bias)
 
 
+def product_then_bias(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+    """`affine`, rounded as a product and a sum are one after the other. `addmm` sums from the bias on."""
+    return affine(a, b, bias) if _suits_onednn(a, b) else (a @ b).add_(bias)
+
+
 def add_product(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """`total + a @ b`, for matrices."""
     return total + affine(a, b) if _suits_onednn(a, b) else torch.addmm(total, a, b)

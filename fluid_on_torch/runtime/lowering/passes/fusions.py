@@ -13,7 +13,7 @@ from fluid_on_torch.framework import Parameter
 from fluid_on_torch.ops.math.elementwise import elementwise_sub
 from fluid_on_torch.ops.math.sum import add_all
 from fluid_on_torch.ops.utils.conv_geometry import CONVOLUTIONS, channels_last
-from fluid_on_torch.ops.utils.gemm import add_product, affine
+from fluid_on_torch.ops.utils.gemm import add_product, affine, product_then_bias
 from fluid_on_torch.runtime.lowering.passes.patterns import Chains, rank, replace
 from fluid_on_torch.runtime.lowering.steps import Node, Step, derive
 
@@ -22,10 +22,13 @@ _MEAN = 1  # The kernel is called directly, since its Python wrapper would cost 
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, *, leading: int | None = 1) -> Tensor:
-    """A product and the `elementwise_add` of a bias, as one call. The axes after the `leading` ones are flattened."""
+    """A product and the `elementwise_add` of a bias, as one call. The axes after the `leading` ones are flattened.
+
+    None stands for a `matmul`. Dygraph code has that too, and gives the same bits in both modes.
+    """
     x = x if leading is None or x.dim() == leading + 1 else x.flatten(leading)
     if bias.dtype is x.dtype and bias.shape == weight.shape[1:]:
-        return affine(x, weight, bias)
+        return product_then_bias(x, weight, bias) if leading is None else affine(x, weight, bias)
     return affine(x, weight) + bias
 
 

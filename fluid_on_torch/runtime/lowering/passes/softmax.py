@@ -16,11 +16,15 @@ from fluid_on_torch.runtime.lowering.passes.patterns import Chains, rank, replac
 from fluid_on_torch.runtime.lowering.steps import Step
 
 _PRODUCTS = ("matmul", "matmul_v2")
+LEAST_LOGITS = 1024
+"""On fewer, one call saves no time, and the two keep the rounding that dygraph mode has."""
 _LOG_FLOOR = math.log(SOFTMAX_FLOOR)
 
 
 def log_of_softmax(x: Tensor, *, axis: int) -> Tensor:
     """`softmax` and `log`. As there, the floor is raised behind autograd's back."""
+    if x.numel() < LEAST_LOGITS:
+        return softmax(x, axis=axis).log()
     out = torch.log_softmax(x, axis)
     values = out.data
     values.clamp_(min=values.amax(axis, keepdim=True).add_(_LOG_FLOOR))
