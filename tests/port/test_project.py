@@ -150,6 +150,9 @@ SCHEDULES = {
     "warm cosine": lambda lr: lr.LinearWarmup(lr.CosineAnnealingDecay(0.1, 7), 2, 0.01, 0.1),
     "polynomial": lambda lr: lr.PolynomialDecay(0.1, 9, power=0.9),
     "piecewise": lambda lr: lr.PiecewiseDecay([2, 11], [0.1, 0.05, 0.01]),
+    "warm-up as a table": lambda lr: lr.PiecewiseDecay(
+        [*range(1, 301), 900], [*(0.01 + 0.0003 * step for step in range(301)), 0.01]
+    ),
     "multi-step": lambda lr: lr.MultiStepDecay(0.1, [2, 11]),
     "step": lambda lr: lr.StepDecay(0.1, 2, 0.5),
     "noam": lambda lr: lr.NoamDecay(16, 5),
@@ -193,6 +196,12 @@ def test_a_running_mean_that_moves_only_by_rounding_is_not_compared(tmp_path, us
     assert ported(tmp_path, lambda: scheduled_training(schedule, make_model, (8, 4, 5, 5)))["faults"] == []
     first = json.loads((tmp_path / "recorded.json").read_text())["changes"][0]
     assert sum(key.endswith("running_mean") for key in first) == 1
+
+
+def test_an_update_that_rounds_away_is_not_compared(tmp_path, use_dialect):
+    use_dialect("2.3")
+    assert ported(tmp_path, lambda: scheduled_training(paddle.optimizer.lr.StepDecay(1e-12, 2)))["faults"] == []
+    assert "linear.weight" not in json.loads((tmp_path / "recorded.json").read_text())["changes"][0]
 
 
 def dygraph_training(forward, between=lambda layer: None):

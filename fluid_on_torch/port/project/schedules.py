@@ -22,6 +22,7 @@ from fluid_on_torch.port.exporting.naming import literal
 from fluid_on_torch.port.exporting.outline import Initializer
 from fluid_on_torch.port.project.formulas import Formula, applied, combined, either, explored, numbers_in
 from fluid_on_torch.runtime import executor
+from fluid_on_torch.v2.optimizer.lr import PiecewiseDecay
 
 _STEP: Any = Formula("step")
 _BINARY = {
@@ -41,6 +42,7 @@ _MATH: dict[str, Any] = {
 _ROUNDING = {"floor": math.floor, "ceil": math.ceil}
 _EXTREMES: dict[str, Any] = {name: applied(name, getattr(builtins, name)) for name in ("min", "max")}
 _COUNTERS = ("step_num", "last_epoch", "epoch_num")
+_SHORTEST_RAMP = 4
 
 
 @dataclass
@@ -169,6 +171,23 @@ def _rate_at(schedule: Any, count: Any, shift: int) -> Any:
     return vars(author).get("_get_closed_form_lr", vars(author)["get_lr"])(moved)
 
 
+def _formula_of(schedule: Any, shift: int) -> tuple[Any, list[Formula]]:
+    """What `explored` gives for a schedule. A warm-up that is a table with a rate for each step becomes its line."""
+    count = 0
+    if getattr(type(schedule), "get_lr", None) is PiecewiseDecay.get_lr and len(schedule.values) > 1:
+        first, slope = schedule.values[0], schedule.values[1] - schedule.values[0]
+        for boundary, value in zip(schedule.boundaries, schedule.values):
+            if boundary != count + 1 or not math.isclose(value, first + slope * count, rel_tol=1e-7):
+                break
+            count += 1
+    if count < _SHORTEST_RAMP:
+        return explored(lambda: _rate_at(schedule, _STEP, shift))
+    rest = copy.copy(schedule)
+    rest.boundaries, rest.values = schedule.boundaries[count:], schedule.values[count:]
+    later, ends = explored(lambda: _rate_at(rest, _STEP, shift))
+    return either(count > _STEP, slope * _STEP + first, later), ends
+
+
 def of_object(schedule: Any, rate: float, follows_steps: bool) -> Schedule:
     """The formula of a dygraph or 2.x schedule, as it was before the first step, in which it gave `rate`."""
     if isinstance(schedule, float):
@@ -180,7 +199,7 @@ def of_object(schedule: Any, rate: float, follows_steps: bool) -> Schedule:
     with mode.guard(True):
         try:
             with mock.patch.multiple(math, **_MATH), mock.patch.multiple(builtins, **_EXTREMES):
-                formula, ends = explored(lambda: _rate_at(schedule, _STEP, result.position))
+                formula, ends = _formula_of(schedule, result.position)
             formula = formula if isinstance(formula, Formula) else float(formula)
             result.samples = _sampled([formula, *ends], lambda step: float(_rate_at(schedule, step, result.position)))
             result.rate = formula

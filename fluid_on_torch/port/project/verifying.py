@@ -108,6 +108,9 @@ def verify(training: Any, recorded: dict[str, Tensor], capture: Capture, keys: M
         results = replay(training, recorded, len(capture.steps))
         for number, step in enumerate(capture.steps, 1):
             expected, (loss, moved, model) = _compared(step, number, keys, capture), next(results)
+            # A tiny update rounds to no change on one side, and to one last bit on the other.
+            trained = {key for key, x in model.named_parameters() if x.grad is not None and x.any()}
+            expected = {key: distance for key, distance in expected.items() if distance or key not in trained}
             gaps = {key: _relative(distance, moved[key]) for key, distance in expected.items()}
             adrift |= {key for key in _only_rounding(model) if gaps.get(key, 0) > _CHANGE_LIMITS[0] / _ROOM}
             worst = max(gaps.keys() - adrift, key=gaps.__getitem__, default=None)
