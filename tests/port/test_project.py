@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from fluid_on_torch import cli
 from fluid_on_torch.core.errors import UnsupportedError
 from fluid_on_torch.port.exporting.outline import Outline
-from fluid_on_torch.port.project import watch_eager, watch_static, writing
+from fluid_on_torch.port.project import verifying, watch_eager, watch_static, writing
 
 SCRIPTS = Path(__file__).parent / "scripts"
 layers, optimizers = fluid.layers, fluid.optimizer
@@ -202,6 +202,14 @@ def test_an_update_that_rounds_away_is_not_compared(tmp_path, use_dialect):
     use_dialect("2.3")
     assert ported(tmp_path, lambda: scheduled_training(paddle.optimizer.lr.StepDecay(1e-12, 2)))["faults"] == []
     assert "linear.weight" not in json.loads((tmp_path / "recorded.json").read_text())["changes"][0]
+
+
+def test_a_weight_that_only_the_port_moves_is_a_fault(tmp_path, use_dialect, monkeypatch):
+    compared = verifying._compared
+    monkeypatch.setattr(verifying, "_compared", lambda *arguments: compared(*arguments) | {"linear.weight": 0.0})
+    use_dialect("2.3")
+    (fault,) = ported(tmp_path, lambda: scheduled_training(paddle.optimizer.lr.StepDecay(0.1, 2)))["faults"]
+    assert "linear.weight has moved by" in fault
 
 
 def dygraph_training(forward, between=lambda layer: None):

@@ -84,6 +84,12 @@ def _only_rounding(model: Any) -> set[str]:
     return {key for key, size in sizes.items() if size < _VANISHING * max(sizes.values())}
 
 
+def _barely_moved(model: Any, moved: Mapping[str, float]) -> set[str]:
+    """The trained weights whose update is so small that it may round to nothing on the other side."""
+    trained = {key: x.detach() for key, x in model.named_parameters() if x.grad is not None}
+    return {key for key, x in trained.items() if moved[key] < _SPACING * float(x.norm())}
+
+
 def _compared(step: Step, number: int, keys: Mapping[str, str], capture: Capture) -> dict[str, float]:
     """Running variances differ on purpose, and after the first step the means follow any bias that is adrift.
 
@@ -108,9 +114,8 @@ def verify(training: Any, recorded: dict[str, Tensor], capture: Capture, keys: M
         results = replay(training, recorded, len(capture.steps))
         for number, step in enumerate(capture.steps, 1):
             expected, (loss, moved, model) = _compared(step, number, keys, capture), next(results)
-            # A tiny update rounds to no change on one side, and to one last bit on the other.
-            trained = {key for key, x in model.named_parameters() if x.grad is not None and x.any()}
-            expected = {key: distance for key, distance in expected.items() if distance or key not in trained}
+            tiny = _barely_moved(model, moved)
+            expected = {key: distance for key, distance in expected.items() if distance or key not in tiny}
             gaps = {key: _relative(distance, moved[key]) for key, distance in expected.items()}
             adrift |= {key for key in _only_rounding(model) if gaps.get(key, 0) > _CHANGE_LIMITS[0] / _ROOM}
             worst = max(gaps.keys() - adrift, key=gaps.__getitem__, default=None)
