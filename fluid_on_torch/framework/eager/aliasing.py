@@ -55,3 +55,14 @@ def copied_parts(parts: Sequence[Tensor]) -> Sequence[Tensor]:
 def apart_from(source: Tensor, target: Tensor) -> Tensor:
     """`source`, copied if writing to `target` could change it."""
     return source.clone() if is_alias_of(source, target) else source
+
+
+def detached_copy(tensor: Tensor) -> Tensor:
+    """A contiguous copy that is outside the graph."""
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def alike(old: Any, new: Any) -> bool:
+    """Whether one can be written into the memory of the other."""
+    both = isinstance(old, Tensor) and isinstance(new, Tensor)
+    return both and old.shape == new.shape and old.dtype == new.dtype and old.device == new.device

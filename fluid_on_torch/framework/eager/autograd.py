@@ -189,3 +189,10 @@ def partial_gradients(
                 "Pass allow_unused=True to get None for it"
             )
     return [None if gradient is None else as_value(gradient) for gradient in gradients]
+
+
+def watch(tensor: Any) -> None:
+    """Let this output keep its gradient, if the script still holds it at `backward`."""
+    recent.append(weakref.ref(tensor))
+    if len(recent) > SWEEP_EVERY:
+        sweep()
