@@ -231,7 +231,7 @@ def test_an_unrolled_network_does_too(sparse, padding, monkeypatch):
         for _ in range(3):
             x = layers.fc(x, 3, num_flatten_dims=2, param_attr="w", bias_attr="b") + layers.matmul(x, weight)
             x += fluid.embedding(words, [5, 3], sparse, padding_idx=padding, param_attr="table")
-        return trained(x)
+        return trained(x * 0.01)  # Unscaled, it diverges, and the second step magnifies the rounding of the first.
 
     assert "backpropagate_uses" in fused_and_plain(build, {"words": WORDS}, monkeypatch)
 
